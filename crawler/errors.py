@@ -1,0 +1,65 @@
+"""Every exception that users meet. A message names the cause and, where there is one, the fix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from crawler.robots import Explanation
+
+
+class CrawlerError(Exception):
+    """The base of this package's errors."""
+
+
+class JobError(CrawlerError, ValueError):
+    """A bad job file, flag or keyword. Nothing was changed."""
+
+
+class StateError(CrawlerError):
+    """The state or an output cannot be read or written. Once that is mended, the job goes on."""
+
+
+class FetchError(CrawlerError):
+    """A request got no usable answer. `kind` is a short name to count it under, such as "timeout"."""
+
+    def __init__(self, kind: str, detail: str = "") -> None:
+        super().__init__(f"{kind}: {detail}" if detail else kind)
+        self.kind = kind
+
+
+class Transient(FetchError):
+    """Another try may succeed."""
+
+
+class Unreachable(Transient):
+    """No connection was made, so the request was never sent."""
+
+
+class Refused(FetchError):
+    """The crawler would not send a request."""
+
+
+class Disallowed(Refused):
+    """robots.txt forbids a URL. `explanation` holds the deciding line."""
+
+    def __init__(self, explanation: Explanation) -> None:
+        super().__init__("robots.txt", str(explanation))
+        self.explanation = explanation
+
+
+class Retry(Exception):
+    """Raise this in a handler to have its page fetched again, after a back-off."""
+
+
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Iterator[None]:
+    """Turn a failed import of an optional dependency into its install command."""
+    try:
+        yield
+    except ImportError as error:
+        raise JobError(
+            f"{feature} needs the {extra!r} extra ({error.name} is missing): pip install 'polite-crawler[{extra}]'"
+        ) from None
