@@ -1,0 +1,84 @@
+"""A file's bytes as numbered fields, and the values of those fields. A bad line is skipped, never the file."""
+
+import re
+from collections.abc import Iterator
+
+MOST_BYTES = 512_000  # RFC 9309, section 2.5
+
+# Its number, its field ("" if unknown), its name as written and its value. A plain tuple, as that is far quicker.
+Line = tuple[int, str, bytes, bytes]
+
+_SPELLINGS = {  # the misspellings are those that Google accepts
+    "user-agent": (b"user-agent", b"useragent", b"user agent"),
+    "allow": (b"allow",),
+    "disallow": (b"disallow", b"dissallow", b"dissalow", b"disalow", b"diasllow", b"disallaw"),
+    "sitemap": (b"sitemap", b"site-map"),
+    "crawl-delay": (b"crawl-delay",),
+    "request-rate": (b"request-rate",),
+    "content-signal": (b"content-signal",),
+    "content-usage": (b"content-usage",),
+}
+FIELDS = {spelling: field for field, spellings in _SPELLINGS.items() for spelling in spellings}
+_FIELD = re.compile(b"|".join(FIELDS))
+_TOKEN = re.compile(r"\*(?!\S)|[A-Za-z0-9_-]*")
+_NUMBER = rb"(\d+(?:[.,]\d*)?(?:e[+-]?\d+)?|\.\d+|inf(?:inity)?)"
+_PERIOD = _NUMBER + rb"\s*(ms|[smhd])?"
+_DELAY = re.compile(rb"\+?" + _PERIOD)
+_RATE = re.compile(_NUMBER + rb"\s*/\s*" + _PERIOD)
+_UNITS = {None: 1, b"ms": 0.001, b"s": 1, b"m": 60, b"h": 3600, b"d": 86400}
+
+
+def split(body: bytes) -> list[bytes]:
+    """The lines that count. Only a body longer than MOST_BYTES shows that the limit cut its last line."""
+    if len(body) > MOST_BYTES:
+        body = body[: max(0, *(body.rfind(end, 0, MOST_BYTES + 1) for end in (b"\n", b"\r")))]
+    for mark in (b"\xef\xbb\xbf", b"\xef\xbb", b"\xef"):
+        if body.startswith(mark):
+            return body[len(mark) :].splitlines()
+    return body.splitlines()
+
+
+def read(body: bytes) -> Iterator[Line]:
+    """Each line that holds more than a comment."""
+    for number, line in enumerate(split(body), 1):
+        if line := line.partition(b"#")[0].strip():
+            name, colon, value = line.partition(b":")
+            if colon and (field := FIELDS.get(name.lower())):
+                yield number, field, name, value.lstrip()
+            else:
+                yield number, *_untidy(line)
+
+
+def _untidy(line: bytes) -> tuple[str, bytes, bytes]:
+    """Google takes two words for a name and a value, and knows a name by how it starts."""
+    words = line.split()
+    if len(words) == 2 and not words[1].startswith(b":") and (field := FIELDS.get(words[0].lower())):
+        return field, words[0], words[1]
+    name, colon, value = line.partition(b":")
+    known = _FIELD.match(name.lower()) if colon else None
+    return FIELDS[known[0]] if known else "", name.rstrip(), value.lstrip()
+
+
+def text(value: bytes) -> str:
+    return value.decode(errors="replace")
+
+
+def token(agent: str) -> str:
+    """The product token that `agent` starts with, as written: `Foo/1.2` and `Foo Bar` name `Foo`. It may be empty."""
+    found = _TOKEN.match(agent)
+    return found[0] if found else ""
+
+
+def seconds(field: str, value: bytes) -> float | None:
+    """The time between requests that a Crawl-delay (`2.5`) or a Request-rate (`1/10s`) asks for."""
+    if field == "crawl-delay":
+        delay = _DELAY.match(value.lower())
+        return _number(delay[1]) * _UNITS[delay[2]] if delay else None
+    rate = _RATE.match(value.lower())
+    if rate and 0 < (requests := _number(rate[1])) < float("inf"):
+        return _number(rate[2]) * _UNITS[rate[3]] / requests
+    return None
+
+
+def _number(digits: bytes) -> float:
+    return float(digits.replace(b",", b"."))

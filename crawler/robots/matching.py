@@ -1,0 +1,144 @@
+"""Which of many patterns match a path, and which of those decides. Both come in the form of `paths`.
+
+A crawler asks this on its event loop, about files that strangers write, so no file may make it slow:
+- Patterns without `*` are found by bisection.
+- A pattern with `*` is matched by finding its pieces from left to right, which never needs to backtrack.
+- Many such patterns are indexed by the short strings that they need, so that a path meets few of them.
+- A file and a path can be built together to beat any index. There the work is capped, and the doubt goes to the site.
+"""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, compress
+from sys import intern
+
+# Its rank, minus its line number, whether it allows, and its value as written. The greatest that matches decides.
+Entry = tuple[int, int, bool, bytes]
+# The entry, the longest piece, the piece before the first `*`, and the pieces after it.
+_Wildcard = tuple[Entry, str, str, tuple[str, ...]]
+
+_FEW = 2048  # characters of wildcard patterns that are quicker to scan than to index
+_GRAM = 4
+_MOST_WORK = 3_000_000  # in characters compared, about a nanosecond each
+_SEARCH = 150  # the work of a search before it compares anything
+
+
+class Matcher:
+    __slots__ = ("_index", "_parents", "_plain", "_prefixes", "_wildcards", "size")
+
+    def __init__(self, patterns: Iterable[tuple[str, Entry]]) -> None:
+        plain: dict[str, list[Entry]] = {}
+        self._wildcards: list[_Wildcard] = []
+        self.size = 400
+        characters = 0
+        for pattern, entry in patterns:
+            self.size += 330 + 2 * len(pattern)
+            stem = pattern.rstrip("*")
+            if "*" in stem:
+                pieces = stem.split("*")
+                self._wildcards.append((entry, max(pieces, key=len), pieces[0], tuple(filter(None, pieces[1:]))))
+                self.size += 40 * len(pieces)
+                characters += len(stem)
+            elif stem in plain:
+                plain[stem].append(entry)
+            else:
+                plain[stem] = [entry]
+        self._wildcards.sort(reverse=True)
+        self._index = _Index(self._wildcards) if characters > _FEW else None
+        self.size += self._index.size if self._index else 0
+
+        # In sorted order, every prefix of a path is also a prefix of the last string before that path. So each
+        # string points at its own longest prefix, and a look-up is a bisection and a short climb.
+        self._prefixes = prefixes = sorted(plain)
+        self._plain = [sorted(plain[prefix], reverse=True) for prefix in prefixes]
+        self._parents: list[int] = []
+        for place, prefix in enumerate(prefixes):
+            parent = place - 1
+            while parent >= 0 and not prefix.startswith(prefixes[parent]):
+                parent = self._parents[parent]
+            self._parents.append(parent)
+
+    def best(self, path: str) -> Entry | None:
+        """The entry that decides."""
+        best = None
+        place = bisect_right(self._prefixes, path) - 1
+        while place >= 0:  # to the top, since `/a***` outranks `/ab`
+            if path.startswith(self._prefixes[place]) and (best is None or self._plain[place][0] > best):
+                best = self._plain[place][0]
+            place = self._parents[place]
+        if self._index:
+            entry = next(self._index.matches(path), None)
+            return entry if entry and (best is None or entry > best) else best
+        for entry, longest, head, pieces in self._wildcards:
+            if longest in path and _fits(head, pieces, path):
+                return entry if best is None or entry > best else best
+        return best
+
+    def all(self, path: str) -> list[Entry]:
+        """Every entry that matches, the deciding one first."""
+        found = list(chain.from_iterable(compress(self._plain, map(path.startswith, self._prefixes))))
+        if self._index:
+            found += self._index.matches(path)
+        else:
+            found += (entry for entry, _, head, pieces in self._wildcards if _fits(head, pieces, path))
+        return sorted(found, reverse=True)
+
+
+def matches(pattern: str, path: str) -> bool:
+    head, *pieces = pattern.split("*")
+    return _fits(head, pieces, path)
+
+
+def _fits(head: str, pieces: Iterable[str], path: str) -> bool:
+    if not path.startswith(head):
+        return False
+    position = len(head)
+    for piece in pieces:
+        position = path.find(piece, position)
+        if position < 0:
+            return False
+        position += len(piece)
+    return True
+
+
+class _Index:
+    """Wildcard patterns, best first, each filed under the rarest of the short strings that a path must hold."""
+
+    __slots__ = ("_filed", "_lengths", "_needs", "_wildcards", "size")
+
+    def __init__(self, wildcards: list[_Wildcard]) -> None:
+        self._wildcards = wildcards
+        needs = [_grams((head, *pieces)) for _, _, head, pieces in wildcards]
+        counts = Counter(chain.from_iterable(needs))
+        self._needs = [tuple(sorted(grams, key=counts.__getitem__)) for grams in needs]
+        self._lengths = set(map(len, counts))
+        self._filed: dict[str, list[int]] = {}
+        for place, grams in enumerate(self._needs):
+            self._filed.setdefault(grams[0], []).append(place)
+        self.size = 90 * len(needs) + 8 * counts.total() + 60 * len(counts) + 110 * len(self._filed)
+
+    def matches(self, path: str) -> Iterator[Entry]:
+        """Best first. If the work runs out, the best untried entry that forbids is taken to match."""
+        held = {path[start : start + length] for length in self._lengths for start in range(len(path))}
+        places = sorted(chain.from_iterable(map(self._filed.__getitem__, self._filed.keys() & held)))
+        likely = compress(places, map(held.issuperset, map(self._needs.__getitem__, places)))
+        work = 0
+        for entry, longest, head, pieces in map(self._wildcards.__getitem__, likely):
+            if work <= _MOST_WORK:
+                work += _SEARCH * (2 + len(pieces)) + len(path) * (1 + len(longest) // 4)
+                if _fits(head, pieces, path):
+                    yield entry
+            elif not entry[2]:
+                yield entry
+                return
+
+
+def _grams(pieces: Iterable[str]) -> dict[str, None]:
+    """Each piece cut into strings of up to _GRAM characters. The last overlaps, so that it is as long as can be."""
+    grams: dict[str, None] = {}
+    for piece in dict.fromkeys(filter(None, pieces)):
+        grams[intern(piece[-_GRAM:])] = None
+        for start in range(0, len(piece) - _GRAM, _GRAM):
+            grams[intern(piece[start : start + _GRAM])] = None
+    return grams

@@ -1,0 +1,127 @@
+"""What one robots.txt asks of one crawler."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from crawler.robots import lines, signals
+from crawler.robots.matching import Entry, Matcher, matches
+from crawler.robots.paths import path_of, pattern_of
+from crawler.text import counted, printable, shorten
+
+_ITSELF = path_of("/robots.txt")  # always allowed: RFC 9309, section 2.2.2
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """An Allow or Disallow line."""
+
+    line: int
+    allow: bool
+    pattern: str  # as written
+
+    def __str__(self) -> str:
+        return f"{'Allow' if self.allow else 'Disallow'}: {printable(self.pattern)}"
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """Why a URL is allowed or not. `str()` gives it in one line."""
+
+    url: str
+    allowed: bool
+    group: str | None  # the token that chose the rules, or "*"; None when no group applies
+    group_lines: tuple[int, ...]  # the User-agent line of each group that was merged
+    rule: Rule | None = None  # the one that decided
+    beaten: tuple[Rule, ...] = ()  # the others that match, best first
+    assumed: bool = False  # the wildcards were too costly to try, so `rule` was taken to match
+
+    @property
+    def reason(self) -> str:
+        if self.rule is None:
+            if path_of(self.url) == _ITSELF:
+                return "robots.txt itself is always allowed"
+            return f"no rule for {self.group} matches" if self.group else "no group applies"
+        reason = f"{_cite(self.rule)} in the group for {self.group}"
+        if self.assumed:
+            return f"{reason} is taken to match, as the file has too many wildcard rules to try on this URL"
+        if self.beaten:
+            more = f" and {counted(len(self.beaten) - 1, 'other rule')}" if self.beaten[1:] else ""
+            reason += f" beats {_cite(self.beaten[0])}{more}"
+        return reason
+
+    def __str__(self) -> str:
+        return f"{'allowed' if self.allowed else 'disallowed'}: {self.reason}"
+
+
+class Policy:
+    """The merged groups for one token. Get one from `RobotsTxt.policy_for`. A `url` is absolute, or a path."""
+
+    __slots__ = ("_rules", "_usage", "delay", "group", "group_lines", "size")
+
+    def __init__(
+        self,
+        group: str | None,
+        group_lines: tuple[int, ...],
+        rules: Sequence[lines.Line],
+        requests: Sequence[lines.Line],
+    ) -> None:
+        self.group = group
+        self.group_lines = group_lines
+        #: Seconds between requests: the largest Crawl-delay or Request-rate, else 0. It may be infinite.
+        self.delay = 0.0
+        usage: dict[str, list[tuple[str, Entry]]] = {}
+        for number, field, _, value in requests:
+            if field in ("crawl-delay", "request-rate"):
+                self.delay = max(self.delay, lines.seconds(field, value) or 0.0)
+                continue
+            path = value.split()[0] if value.startswith((b"/", b"*")) else b""
+            pattern = pattern_of(path or b"/")
+            for purpose, allow in signals.preferences(lines.text(value[len(path) :])).items():
+                usage.setdefault(purpose, []).append((pattern, (2 * len(pattern) + (not allow), -number, allow, path)))
+        self._usage = {purpose: Matcher(patterns) for purpose, patterns in usage.items()}
+        self._rules = Matcher(map(ranked, rules))
+        #: Roughly the bytes of memory held.
+        self.size = 200 + 36 * len(group_lines) + self._rules.size + sum(each.size for each in self._usage.values())
+
+    def allows(self, url: str) -> bool:
+        path = path_of(url)
+        best = self._rules.best(path)
+        return best is None or best[2] or path == _ITSELF
+
+    def refusal(self, url: str) -> Rule | None:
+        """The Disallow rule that decides, or None if the URL is allowed."""
+        path = path_of(url)
+        best = self._rules.best(path)
+        return None if best is None or best[2] or path == _ITSELF else rule_of(best)
+
+    def explain(self, url: str) -> Explanation:
+        path = path_of(url)
+        found = [] if path == _ITSELF else self._rules.all(path)
+        if not found:
+            return Explanation(url, True, self.group, self.group_lines)
+        rule, *beaten = map(rule_of, found)
+        assumed = not matches(pattern_of(found[0][3]), path)
+        return Explanation(url, rule.allow, self.group, self.group_lines, rule, tuple(beaten), assumed)
+
+    def usage(self, url: str) -> dict[str, bool]:
+        """The uses that Content-Signal and Content-Usage lines grant or refuse. For each, the longest path decides."""
+        if not self._usage:
+            return {}
+        path = path_of(url)
+        return {purpose: best[2] for purpose, matcher in self._usage.items() if (best := matcher.best(path))}
+
+
+def ranked(rule: lines.Line) -> tuple[str, Entry]:
+    """The longest pattern wins, and Allow wins a tie (RFC 9309, section 2.2.2)."""
+    number, field, _, value = rule
+    pattern = pattern_of(value)
+    allow = field == "allow"
+    return pattern, (2 * len(pattern) + allow, -number, allow, value)
+
+
+def rule_of(entry: Entry) -> Rule:
+    return Rule(-entry[1], entry[2], lines.text(entry[3]))
+
+
+def _cite(rule: Rule) -> str:
+    return f"line {rule.line} ({shorten(str(rule), 120)})"

@@ -1,0 +1,85 @@
+"""What a site says beyond Allow and Disallow: directives such as `noindex`, and preferences about use."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+PURPOSES = ("search", "ai-input", "ai-train")  # Content-Signal's names
+_EVERY_USE = "all"
+# The IETF's aipref drafts have changed their labels, and sites keep those that they once wrote.
+_NAMES = {name: name for name in (*PURPOSES, _EVERY_USE)} | {
+    "train-ai": "ai-train",
+    "train-genai": "ai-train",
+    "ai-use": "ai-input",
+    "ai-output": "ai-input",
+    "bots": _EVERY_USE,
+}
+_ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
+_PREFERENCE = re.compile(r"(?<![^\s,])([a-z-]+)\s*=\s*([a-z]+)(?![^\s,;])")
+
+_WITH_VALUE = ("max-snippet", "max-image-preview", "max-video-preview", "unavailable_after")
+_WORD = re.compile(r"([a-z0-9_*-]+)(\s*:\s*)?")
+_VALUE = re.compile(r"[^\s,;]*")
+_DATE = re.compile(r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,)?[^,;]*(?:,\s*\d[^,;]*)?")  # a date may hold commas
+
+
+def directives(headers: Iterable[str], metas: Iterable[tuple[str, str]], tokens: Sequence[str]) -> frozenset[str]:
+    """What X-Robots-Tag values and (name, content) meta tags tell all robots or one of `tokens`.
+
+    Each is in lower case, such as "noindex" or "max-snippet:20".
+    """
+    ours = {"robots", "*", *(token.lower() for token in tokens)}
+    found: set[str] = set()
+    for header in headers:
+        found.update(_addressed(header, ours))
+    for name, content in metas:
+        if name.strip().lower() in ours:
+            found.update(_addressed(content, ours))
+    return frozenset(found)
+
+
+def _addressed(text: str, ours: set[str]) -> Iterator[str]:
+    """A name and a colon address the rest of the text, up to the next such name, to that robot."""
+    text, position, for_us = text.lower(), 0, True
+    while word := _WORD.search(text, position):
+        name, colon = word.groups()
+        position = word.end()
+        if not colon:
+            if for_us:
+                yield from ("noindex", "nofollow") if name == "none" else (name,)
+        elif name not in _WITH_VALUE:
+            for_us = name in ours
+        elif value := (_DATE if name == "unavailable_after" else _VALUE).match(text, position):
+            position = value.end()
+            if for_us:
+                yield f"{name}:{value[0].strip()}"
+
+
+def preferences(text: str) -> dict[str, bool]:
+    """Read `search=yes, ai-train=no` or `train-ai=n`. Unknown labels and values say nothing, and a no wins."""
+    found: dict[str, bool] = {}
+    for label, answer in _PREFERENCE.findall(text.lower()):
+        if label in _NAMES and answer in _ANSWERS:
+            found[_NAMES[label]] = found.get(_NAMES[label], True) and _ANSWERS[answer]
+    return found
+
+
+def usage(from_robots: dict[str, bool], headers: Iterable[str]) -> dict[str, bool]:
+    """Add Content-Signal and Content-Usage header values to what robots.txt says. A no wins."""
+    merged = dict(from_robots)
+    for header in headers:
+        for purpose, allowed in preferences(header).items():
+            merged[purpose] = merged.get(purpose, True) and allowed
+    return merged
+
+
+def purpose_name(text: str) -> str:
+    """Our name for a purpose, given in either vocabulary."""
+    name = _NAMES.get(text.strip().lower(), "")
+    if name not in PURPOSES:
+        raise ValueError(f"{text!r} is not a known purpose; choose from {', '.join(PURPOSES)}")
+    return name
+
+
+def refuses(usage: dict[str, bool], purpose: str) -> bool:
+    """Whether the site said no to this purpose or, saying nothing of it, to all automated use."""
+    return not usage.get(purpose_name(purpose), usage.get(_EVERY_USE, True))
