@@ -19,7 +19,9 @@ _SPELLINGS = {  # the misspellings are those that Google accepts
     "content-usage": (b"content-usage",),
 }
 FIELDS = {spelling: field for field, spellings in _SPELLINGS.items() for spelling in spellings}
+_USUAL = {case(field.encode()): field for field in _SPELLINGS for case in (bytes.lower, bytes.capitalize, bytes.title)}
 _FIELD = re.compile(b"|".join(FIELDS))
+_HASH = ord("#")  # bytes are searched far quicker for a number
 _TOKEN = re.compile(r"\*(?!\S)|[A-Za-z0-9_-]*")
 _NUMBER = rb"(\d+(?:[.,]\d*)?(?:e[+-]?\d+)?|\.\d+|inf(?:inity)?)"
 _PERIOD = _NUMBER + rb"\s*(ms|[smhd])?"
@@ -32,21 +34,19 @@ def split(body: bytes) -> list[bytes]:
     """The lines that count. Only a body longer than MOST_BYTES shows that the limit cut its last line."""
     if len(body) > MOST_BYTES:
         body = body[: max(0, *(body.rfind(end, 0, MOST_BYTES + 1) for end in (b"\n", b"\r")))]
-    for mark in (b"\xef\xbb\xbf", b"\xef\xbb", b"\xef"):
-        if body.startswith(mark):
-            return body[len(mark) :].splitlines()
+    if body.startswith(b"\xef"):  # a byte order mark, even a partial one
+        body = re.sub(rb"\A\xef(\xbb\xbf?)?", b"", body)
     return body.splitlines()
 
 
 def read(body: bytes) -> Iterator[Line]:
     """Each line that holds more than a comment."""
     for number, line in enumerate(split(body), 1):
-        if line := line.partition(b"#")[0].strip():
-            name, colon, value = line.partition(b":")
-            if colon and (field := FIELDS.get(name.lower())):
-                yield number, field, name, value.lstrip()
-            else:
-                yield number, *_untidy(line)
+        name, colon, value = line.partition(b":")
+        if colon and name in _USUAL and _HASH not in value:  # nearly every line
+            yield number, _USUAL[name], name, value.strip()
+        elif line and (line := line.partition(b"#")[0].strip()):
+            yield number, *_untidy(line)
 
 
 def _untidy(line: bytes) -> tuple[str, bytes, bytes]:

@@ -7,65 +7,70 @@ A crawler asks this on its event loop, about files that strangers write, so no f
 - A file and a path can be built together to beat any index. There the work is capped, and the doubt goes to the site.
 """
 
+import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, compress
+from operator import itemgetter
 from sys import intern
 
 # Its rank, minus its line number, whether it allows, and its value as written. The greatest that matches decides.
 Entry = tuple[int, int, bool, bytes]
 # The entry, the longest piece, the piece before the first `*`, and the pieces after it.
-_Wildcard = tuple[Entry, str, str, tuple[str, ...]]
+_Wildcard = tuple[Entry, str, str, list[str]]
 
-_FEW = 2048  # characters of wildcard patterns that are quicker to scan than to index
+_FEW = 5000  # wildcard patterns up to this size, in characters and 15 for each `*`, are quicker to scan than to index
+_STARS = re.compile(r"\*+")
 _GRAM = 4
 _MOST_WORK = 3_000_000  # in characters compared, about a nanosecond each
 _SEARCH = 150  # the work of a search before it compares anything
 
 
 class Matcher:
-    __slots__ = ("_index", "_parents", "_plain", "_prefixes", "_wildcards", "size")
+    __slots__ = ("_index", "_parents", "_plain", "_prefixes", "_repeats", "_wildcards", "size")
 
     def __init__(self, patterns: Iterable[tuple[str, Entry]]) -> None:
-        plain: dict[str, list[Entry]] = {}
+        self._plain: dict[str, Entry] = {}
+        self._repeats: list[tuple[str, Entry]] = []  # those that lose to another with the same prefix
         self._wildcards: list[_Wildcard] = []
-        self.size = 400
-        characters = 0
+        plain, wild_size = self._plain, 0
         for pattern, entry in patterns:
-            self.size += 330 + 2 * len(pattern)
             stem = pattern.rstrip("*")
             if "*" in stem:
-                pieces = stem.split("*")
-                self._wildcards.append((entry, max(pieces, key=len), pieces[0], tuple(filter(None, pieces[1:]))))
-                self.size += 40 * len(pieces)
-                characters += len(stem)
+                head, *rest = pieces = (_STARS.sub("*", stem) if "**" in stem else stem).split("*")
+                self._wildcards.append((entry, max(pieces, key=len), head, rest))
+                wild_size += len(stem) + 15 * len(rest)
             elif stem in plain:
-                plain[stem].append(entry)
+                self._repeats.append((stem, min(entry, plain[stem])))
+                plain[stem] = max(entry, plain[stem])
             else:
-                plain[stem] = [entry]
-        self._wildcards.sort(reverse=True)
-        self._index = _Index(self._wildcards) if characters > _FEW else None
-        self.size += self._index.size if self._index else 0
+                plain[stem] = entry
+        self._wildcards.sort(key=itemgetter(0), reverse=True)
+        self._index = _Index(self._wildcards) if wild_size > _FEW else None
 
         # In sorted order, every prefix of a path is also a prefix of the last string before that path. So each
         # string points at its own longest prefix, and a look-up is a bisection and a short climb.
         self._prefixes = prefixes = sorted(plain)
-        self._plain = [sorted(plain[prefix], reverse=True) for prefix in prefixes]
         self._parents: list[int] = []
-        for place, prefix in enumerate(prefixes):
-            parent = place - 1
+        parents = self._parents
+        for parent, prefix in enumerate(prefixes, -1):
             while parent >= 0 and not prefix.startswith(prefixes[parent]):
-                parent = self._parents[parent]
-            self._parents.append(parent)
+                parent = parents[parent]
+            parents.append(parent)
+
+        rules = len(plain) + len(self._repeats) + len(self._wildcards)
+        characters = sum(map(len, prefixes)) + sum(len(stem) for stem, _ in self._repeats) + 2 * wild_size
+        self.size = 400 + 260 * rules + 2 * characters + (self._index.size if self._index else 0)
 
     def best(self, path: str) -> Entry | None:
         """The entry that decides."""
         best = None
         place = bisect_right(self._prefixes, path) - 1
         while place >= 0:  # to the top, since `/a***` outranks `/ab`
-            if path.startswith(self._prefixes[place]) and (best is None or self._plain[place][0] > best):
-                best = self._plain[place][0]
+            prefix = self._prefixes[place]
+            if path.startswith(prefix) and (best is None or self._plain[prefix] > best):
+                best = self._plain[prefix]
             place = self._parents[place]
         if self._index:
             entry = next(self._index.matches(path), None)
@@ -77,7 +82,7 @@ class Matcher:
 
     def all(self, path: str) -> list[Entry]:
         """Every entry that matches, the deciding one first."""
-        found = list(chain.from_iterable(compress(self._plain, map(path.startswith, self._prefixes))))
+        found = [entry for prefix, entry in chain(self._plain.items(), self._repeats) if path.startswith(prefix)]
         if self._index:
             found += self._index.matches(path)
         else:

@@ -6,6 +6,8 @@ The form is ASCII. A literal `*` or `$` is always escaped, and every path gets a
 
 import re
 
+ROBOTS_TXT = "/robots.txt$"  # the one path that is always allowed
+
 _UNRESERVED = r"A-Za-z0-9._~\-"
 _PLAIN = _UNRESERVED + r"/?:@!&()+,;=\[\]"  # not the apostrophe, which browsers escape in a query
 _URL = re.compile(rf"(?:[A-Za-z][A-Za-z0-9+.-]*://[^/?#]*)?([{_PLAIN}]*)([^#]*)")
@@ -23,6 +25,7 @@ def _rewrites() -> dict[bytes, bytes]:
 
 
 _REWRITES = _rewrites()
+_KEPT = bytes(code for code in range(256) if re.match(f"[{_PLAIN}*]", chr(code)))
 
 
 def _escaped(raw: bytes) -> str:
@@ -30,6 +33,8 @@ def _escaped(raw: bytes) -> str:
 
 
 def pattern_of(value: bytes) -> str:
+    if not value.translate(None, _KEPT):  # nearly every pattern
+        return value.decode()
     pattern = _escaped(value)
     return pattern[:-1].replace("$", "%24") + pattern[-1] if "$" in pattern else pattern
 

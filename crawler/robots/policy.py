@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 from crawler.robots import lines, signals
 from crawler.robots.matching import Entry, Matcher, matches
-from crawler.robots.paths import path_of, pattern_of
+from crawler.robots.paths import ROBOTS_TXT, path_of, pattern_of
 from crawler.text import counted, printable, shorten
-
-_ITSELF = path_of("/robots.txt")  # always allowed: RFC 9309, section 2.2.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +36,7 @@ class Explanation:
     @property
     def reason(self) -> str:
         if self.rule is None:
-            if path_of(self.url) == _ITSELF:
+            if path_of(self.url) == ROBOTS_TXT:
                 return "robots.txt itself is always allowed"
             return f"no rule for {self.group} matches" if self.group else "no group applies"
         reason = f"{_cite(self.rule)} in the group for {self.group}"
@@ -74,9 +72,9 @@ class Policy:
             if field in ("crawl-delay", "request-rate"):
                 self.delay = max(self.delay, lines.seconds(field, value) or 0.0)
                 continue
-            path = value.split()[0] if value.startswith((b"/", b"*")) else b""
+            path, preferences = signals.in_robots(value)
             pattern = pattern_of(path or b"/")
-            for purpose, allow in signals.preferences(lines.text(value[len(path) :])).items():
+            for purpose, allow in preferences.items():
                 usage.setdefault(purpose, []).append((pattern, (2 * len(pattern) + (not allow), -number, allow, path)))
         self._usage = {purpose: Matcher(patterns) for purpose, patterns in usage.items()}
         self._rules = Matcher(map(ranked, rules))
@@ -86,17 +84,17 @@ class Policy:
     def allows(self, url: str) -> bool:
         path = path_of(url)
         best = self._rules.best(path)
-        return best is None or best[2] or path == _ITSELF
+        return best is None or best[2] or path == ROBOTS_TXT
 
     def refusal(self, url: str) -> Rule | None:
         """The Disallow rule that decides, or None if the URL is allowed."""
         path = path_of(url)
         best = self._rules.best(path)
-        return None if best is None or best[2] or path == _ITSELF else rule_of(best)
+        return None if best is None or best[2] or path == ROBOTS_TXT else rule_of(best)
 
     def explain(self, url: str) -> Explanation:
         path = path_of(url)
-        found = [] if path == _ITSELF else self._rules.all(path)
+        found = [] if path == ROBOTS_TXT else self._rules.all(path)
         if not found:
             return Explanation(url, True, self.group, self.group_lines)
         rule, *beaten = map(rule_of, found)

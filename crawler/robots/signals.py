@@ -3,15 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-PURPOSES = ("search", "ai-input", "ai-train")  # Content-Signal's names
-_EVERY_USE = "all"
-# The IETF's aipref drafts have changed their labels, and sites keep those that they once wrote.
-_NAMES = {name: name for name in (*PURPOSES, _EVERY_USE)} | {
+# Content-Signal's names, each with the broader categories, nearest first, that earlier IETF aipref drafts put it in.
+PURPOSES = {"search": ("ai-output", "all"), "ai-input": ("ai-output", "all"), "ai-train": ("all",)}
+# Those drafts have changed their labels, and sites keep the ones that they once wrote.
+_NAMES = {name: name for name in (*PURPOSES, "ai-output", "all")} | {
     "train-ai": "ai-train",
     "train-genai": "ai-train",
     "ai-use": "ai-input",
-    "ai-output": "ai-input",
-    "bots": _EVERY_USE,
+    "bots": "all",
 }
 _ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
 _PREFERENCE = re.compile(r"(?<![^\s,])([a-z-]+)\s*=\s*([a-z]+)(?![^\s,;])")
@@ -54,7 +53,7 @@ def _addressed(text: str, ours: set[str]) -> Iterator[str]:
                 yield f"{name}:{value[0].strip()}"
 
 
-def preferences(text: str) -> dict[str, bool]:
+def _preferences(text: str) -> dict[str, bool]:
     """Read `search=yes, ai-train=no` or `train-ai=n`. Unknown labels and values say nothing, and a no wins."""
     found: dict[str, bool] = {}
     for label, answer in _PREFERENCE.findall(text.lower()):
@@ -63,11 +62,17 @@ def preferences(text: str) -> dict[str, bool]:
     return found
 
 
+def in_robots(value: bytes) -> tuple[bytes, dict[str, bool]]:
+    """The path pattern, which may be empty, and the preferences of a robots.txt line such as `/blog/ ai-train=no`."""
+    path = value.split()[0] if value.startswith((b"/", b"*")) else b""
+    return path, _preferences(value[len(path) :].decode("latin-1"))
+
+
 def usage(from_robots: dict[str, bool], headers: Iterable[str]) -> dict[str, bool]:
     """Add Content-Signal and Content-Usage header values to what robots.txt says. A no wins."""
     merged = dict(from_robots)
     for header in headers:
-        for purpose, allowed in preferences(header).items():
+        for purpose, allowed in _preferences(header).items():
             merged[purpose] = merged.get(purpose, True) and allowed
     return merged
 
@@ -81,5 +86,6 @@ def purpose_name(text: str) -> str:
 
 
 def refuses(usage: dict[str, bool], purpose: str) -> bool:
-    """Whether the site said no to this purpose or, saying nothing of it, to all automated use."""
-    return not usage.get(purpose_name(purpose), usage.get(_EVERY_USE, True))
+    """Whether the site said no to this purpose or, saying nothing of it, to a broader category."""
+    name = purpose_name(purpose)
+    return not next((usage[category] for category in (name, *PURPOSES[name]) if category in usage), True)

@@ -1,0 +1,218 @@
+"""`crawler robots test`, `lint` and `serve`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from crawler.errors import JobError
+from crawler.text import counted, duration, printable
+
+if TYPE_CHECKING:
+    from crawler.robots.lint import Finding
+    from crawler.robots.reading import Reading
+    from crawler.robots.verdicts import Verdict
+
+_FAILED = 1
+_UNKNOWN = 3
+_TOKEN = "PoliteCrawler"
+_SOURCE = "a file, - for standard input, or a site's URL"
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    tools = parser.add_subparsers(title="tools", metavar="TOOL", required=True)
+
+    test = tools.add_parser(
+        "test",
+        help="say whether URLs may be fetched, and which line decides",
+        epilog="Exit status: 0 every verdict is as expected, 1 one is not, 2 bad usage, 3 the rules are unknown.",
+    )
+    test.add_argument("source", metavar="FILE|URL", help=_SOURCE)
+    test.add_argument("urls", metavar="URL", nargs="*", help="a URL or a path to test (default: the first URL, or /)")
+    test.add_argument(
+        "--agent",
+        metavar="TOKEN",
+        action="append",
+        help="a crawler's product token; repeat it for several; A,B falls back from A to B (default: *)",
+    )
+    test.add_argument("--expect", choices=("allowed", "disallowed"), default="allowed", help="default: %(default)s")
+    test.set_defaults(command=_test)
+
+    lint = tools.add_parser(
+        "lint",
+        help="find mistakes, each with its effect and its fix",
+        epilog="Exit status: 0 passed, 1 a finding at the --fail-on level or above, 2 bad usage, 3 no file served.",
+    )
+    lint.add_argument("source", metavar="FILE|URL", help=_SOURCE)
+    lint.add_argument("--fail-on", choices=("error", "warning", "note"), default="warning", help="default: %(default)s")
+    lint.set_defaults(command=_lint)
+    for tool in (test, lint):
+        tool.add_argument("--json", action="store_true", help="print one JSON object")
+
+    serve = tools.add_parser("serve", help="edit and test a file in your browser")
+    serve.add_argument("source", metavar="FILE|URL", nargs="?", help=f"what to start from: {_SOURCE}")
+    serve.add_argument("--port", type=int, default=0, help="on 127.0.0.1 (default: any free one)")
+    serve.set_defaults(command=_serve)
+
+
+class _Source(NamedTuple):
+    name: str
+    body: bytes
+    reading: Reading | None = None
+
+    @property
+    def url(self) -> str | None:
+        return self.name if self.reading else None
+
+    def as_json(self) -> dict[str, object]:
+        fetch = self.reading and {key: getattr(self.reading, key) for key in ("urls", "status", "known", "meaning")}
+        return {"source": self.name, "fetch": fetch}
+
+
+def _site(source: str) -> str | None:
+    """The URL that `source` stands for, or None if it is a file."""
+    from crawler import urls
+
+    is_url = "://" in source
+    if not is_url and (Path(source).exists() or ("/" not in source and source.lower().endswith(".txt"))):
+        return None
+    try:
+        return urls.typed(source) if is_url or "\\" not in source else None
+    except ValueError as error:
+        if is_url:
+            raise JobError(f"the site's address {error}") from None
+        return None
+
+
+def _is_file(url: str) -> bool:
+    """Whether a URL means a robots.txt, perhaps a misplaced one, rather than a page."""
+    return url.partition("?")[0].lower().endswith(("/robots.txt", "/robot.txt"))
+
+
+def _load(source: str, token: str = _TOKEN) -> _Source:
+    from crawler import urls
+    from crawler.robots import MOST_BYTES
+
+    if site := _site(source):
+        from crawler.api import read_robots
+
+        url = site if _is_file(site) else f"{urls.origin_of(site)}/robots.txt"
+        reading = read_robots(url, token)
+        return _Source(url, reading.body, reading)
+    try:
+        with nullcontext(sys.stdin.buffer) if source == "-" else Path(source).open("rb") as file:
+            return _Source("<stdin>" if source == "-" else source, file.read(MOST_BYTES + 1))
+    except OSError as error:
+        raise JobError(f"cannot read {source}: {error.strerror}") from None
+
+
+def _test(options: argparse.Namespace) -> int:
+    from crawler import urls
+    from crawler.robots import RobotsTxt
+    from crawler.robots.lint import check_file
+    from crawler.robots.verdicts import absolute, judge, tokens_of
+
+    agents = options.agent or ["*"]
+    tokens = [token for agent in agents for token in tokens_of(agent) if token != "*"]
+    site = _site(options.source)
+    targets = options.urls or [site if site and not _is_file(site) else "/"]
+    if site:
+        origin = urls.origin_of(site)
+        for target in targets:
+            if urls.origin_of(absolute(target, origin)) != origin:
+                raise JobError(f"{target} is not on {origin}; each scheme, host and port has its own robots.txt")
+
+    source = _load(options.source, *tokens[:1])
+    known = source.reading is None or source.reading.known
+    robots = RobotsTxt.parse(source.body)
+    verdicts = [judge(robots, agent, target) for agent in agents for target in targets] if known else []
+    for finding in check_file(source.body, source.url):
+        _say(f"crawler: {finding.problem} {finding.effect}", error=True)
+    if options.json:
+        _print_json(source.as_json() | {"verdicts": [each.as_json() for each in verdicts], "sitemaps": robots.sitemaps})
+    else:
+        if source.reading:
+            _say(source.reading.meaning)
+        _print_verdicts(verdicts)
+    if not known:
+        return _UNKNOWN
+    return 0 if all(each.explanation.allowed == (options.expect == "allowed") for each in verdicts) else _FAILED
+
+
+def _print_verdicts(verdicts: list[Verdict]) -> None:
+    if not verdicts:
+        return
+    rows = [("VERDICT", "AGENT", "URL", "WHY")]
+    for each in verdicts:
+        usage = ", ".join(f"{purpose}={'yes' if yes else 'no'}" for purpose, yes in each.usage.items())
+        why = each.explanation.reason + (f"; {usage}" if usage and each.explanation.allowed else "")
+        rows.append(("allowed" if each.explanation.allowed else "disallowed", each.agent, each.url, why))
+    widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
+    for row in rows:
+        _say("  ".join(map(str.ljust, row, widths)).rstrip())
+    for agent, delay in {each.agent: each.delay for each in verdicts if each.delay}.items():
+        _say(f"{agent} is asked to wait {duration(delay)} between requests")
+
+
+def _lint(options: argparse.Namespace) -> int:
+    from dataclasses import asdict
+
+    from crawler.robots.lint import LEVELS, lint
+
+    source = _load(options.source)
+    has_file = source.reading is None or 200 <= (source.reading.status or 0) < 300
+    findings = lint(source.body, source.url)
+    if options.json:
+        _print_json(source.as_json() | {"findings": list(map(asdict, findings))})
+    else:
+        if source.reading:
+            _say(source.reading.meaning)
+        for finding in findings:
+            _print_finding(source.name, finding)
+        if has_file:
+            counts = {level: sum(1 + len(each.also) for each in findings if each.level == level) for level in LEVELS}
+            _say(", ".join(counted(count, level) for level, count in counts.items() if count) or "No findings")
+    if not has_file:
+        return _UNKNOWN
+    return _FAILED if any(LEVELS.index(each.level) <= LEVELS.index(options.fail_on) for each in findings) else 0
+
+
+def _print_finding(name: str, finding: Finding) -> None:
+    _say(f"{name}:{finding.line}: {finding.level}: {finding.problem} [{finding.code}]")
+    _say(f"    Effect: {finding.effect}")
+    _say(f"    Fix: {finding.fix}")
+    if finding.also:
+        listed = ", ".join(map(str, finding.also[:10])) + (", ..." if finding.also[10:] else "")
+        _say(f"    Likewise on {counted(len(finding.also), 'more line')}: {listed}")
+
+
+def _serve(options: argparse.Namespace) -> int:
+    from crawler.robots.playground import Playground
+
+    source = _load(options.source) if options.source else None
+    if source and source.reading:
+        _say(source.reading.meaning)
+    try:
+        server = Playground(options.port, source.body if source else None)
+    except (OSError, OverflowError) as error:
+        raise JobError(f"cannot listen on port {options.port} ({error}); choose another with --port") from None
+    with server, suppress(KeyboardInterrupt):
+        print(f"Open {server.url} in a browser. Nothing is saved; Ctrl-C stops.", flush=True)
+        server.serve_forever()
+    return 0
+
+
+def _say(line: str, *, error: bool = False) -> None:
+    """Print text that may come from a file, whatever the terminal's encoding can hold."""
+    stream = sys.stderr if error else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def _print_json(report: dict[str, object]) -> None:
+    import json
+
+    print(json.dumps(report, indent=2))
