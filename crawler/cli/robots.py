@@ -76,15 +76,13 @@ def _site(source: str) -> str | None:
     """The URL that `source` stands for, or None if it is a file."""
     from crawler import urls
 
-    is_url = "://" in source
-    if not is_url and (Path(source).exists() or ("/" not in source and source.lower().endswith(".txt"))):
+    # A mistyped file name must not become a request, so only a scheme makes a URL.
+    if "://" not in source:
         return None
     try:
-        return urls.typed(source) if is_url or "\\" not in source else None
+        return urls.typed(source)
     except ValueError as error:
-        if is_url:
-            raise JobError(f"the site's address {error}") from None
-        return None
+        raise JobError(f"the site's address {error}") from None
 
 
 def _is_file(url: str) -> bool:
@@ -106,7 +104,7 @@ def _load(source: str, token: str = _TOKEN) -> _Source:
         with nullcontext(sys.stdin.buffer) if source == "-" else Path(source).open("rb") as file:
             return _Source("<stdin>" if source == "-" else source, file.read(MOST_BYTES + 1))
     except OSError as error:
-        raise JobError(f"cannot read {source}: {error.strerror}") from None
+        raise JobError(f"cannot read {source}: {error.strerror}; for a site, start with https://") from None
 
 
 def _test(options: argparse.Namespace) -> int:

@@ -13,10 +13,11 @@ from crawler.text import shorten
 
 _SAMPLE = 1000  # lines from which the layout is judged
 _DELIMITERS = "\t;,|"
+_END = "\uffff"  # a line added after the last: if a cell swallows it, a quote was left open
 _FULL_URL = re.compile(r"https?://", re.IGNORECASE)
 # A last label with letters only tells a domain from a price, a date or a version.
 _DOMAIN = re.compile(
-    r"(?:(?:[\w-]+\.)+(?:[^\W\d_]{2,}|xn--[\w-]+)\.?|localhost|\d{1,3}(?:\.\d{1,3}){3}(?=[:/]))(?::\d+)?(?:[/?#]|$)"
+    r"(?:(?:[\w-]+\.)+(?:[^\W\d_]{2,}|xn--[\w-]+)\.?|localhost|\d{1,3}(?:\.\d{1,3}){3})(?::\d+)?(?:[/?#]|$)"
 )
 _HEADINGS = (  # the more telling first
     re.compile(r"(seed|start)s?([ _-]?urls?)?"),
@@ -53,6 +54,10 @@ def read_seeds(path: Path, complain: Callable[[str], None]) -> Iterator[str]:
 def _seed(text: str) -> str:
     if "\ufffd" in text:
         raise ValueError("is not UTF-8; save the file as UTF-8")
+    if "\t" in text or "\n" in text or " http" in text:
+        raise ValueError("holds more than a URL; give each its own line")
+    if text[0].isdigit() and re.fullmatch(r"[\d.]+", text) and not _DOMAIN.match(text):
+        raise ValueError("is a number, not a URL")  # a browser would take 12.50 for the address 12.0.0.50
     return urls.typed(text)
 
 
@@ -66,8 +71,11 @@ def _cells(name: str, file: Iterator[str]) -> Iterator[tuple[int, str]]:
     else:
         delimiter = _delimiter(sample)
     column, start = _column(name, list(_rows(sample, delimiter)))
-    for number, row in _rows(chain(sample, file), delimiter):
-        if number >= start and column < len(row) and (text := row[column].strip()):
+    for number, row in _rows(chain(sample, file, ["\n", _END]), delimiter):
+        if row[-1].endswith(_END):
+            if row != [_END]:
+                raise JobError(f"{name} line {number} opens a quote that is never closed")
+        elif number >= start and column < len(row) and (text := row[column].strip()):
             yield number, text
 
 
@@ -81,9 +89,11 @@ def _rows(lines: Iterable[str], delimiter: str) -> Iterator[_Row]:
                 yield number, [text[1:-1].replace('""', '"') if text[0] == text[-1] == '"' else text]
         return
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    number = 1
     for row in reader:
         if any(row) and not (row[0].startswith("#") and _is_comment(row)):
-            yield reader.line_num, row
+            yield number, row
+        number = reader.line_num + 1
 
 
 def _is_comment(row: list[str]) -> bool:
@@ -132,8 +142,7 @@ def _column(name: str, rows: list[_Row]) -> tuple[int, int]:
     counts = Counter(place for _, row in rows for place, cell in enumerate(row) if _is_url(cell))
     if not counts:
         return 0, 0
-    # A title may be a domain too, so the data starts at a row with as many cells as the others.
-    columns = [place for place, count in counts.items() if 4 * count >= max(counts.values())]
+    columns = [place for place, count in counts.items() if 4 * count >= max(counts.values())]  # not a stray link
     first = next(at for at, (_, row) in enumerate(rows) if any(_is_url(row[c]) for c in columns if c < len(row)))
     above = rows[:first]
     for heading in _HEADINGS:

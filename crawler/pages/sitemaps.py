@@ -28,6 +28,7 @@ _PLACES = {
     "RDF": ("item", "link"),
     "feed": ("entry", "link"),
 }
+_HTML = re.compile(rb"<(!doctype\s+)?html", re.IGNORECASE)
 _URL_LINE = re.compile(rb"https?://\S[^\t<>]*", re.IGNORECASE)
 
 
@@ -39,6 +40,8 @@ class Entry(NamedTuple):
 def read(file: IO[bytes]) -> Iterator[Entry]:
     """Yield each entry. A file that is broken, or past the limits, raises FetchError after what could be read."""
     first, chunks = _open(file)
+    if _HTML.match(first):
+        raise _bad("it is an HTML page")
     entries = _Xml().entries(chunks) if _is_markup(first) else _text_entries(chunks)
     for count, entry in enumerate(entries):
         if count == MOST_ENTRIES:
@@ -51,9 +54,8 @@ def is_sitemap(file: IO[bytes]) -> bool:
     try:
         first, _ = _open(file)
         if not _is_markup(first):
-            lines = first[:_LONGEST_URL].split()
-            whole = lines[:-1] if len(first) > _LONGEST_URL else lines
-            return bool(whole) and all(map(_URL_LINE.fullmatch, whole))
+            words = first[:_LONGEST_URL].split()
+            return bool(words) and all(map(_URL_LINE.fullmatch, words[:-1] or words))  # the last may be cut
         xml = _Xml()
         with suppress(FetchError):  # the root element says enough
             next(xml.entries([first]), None)
@@ -123,7 +125,7 @@ class _Xml:
         self._parser.buffer_text = True
         self._parser.StartElementHandler = self._start
         self._parser.EndElementHandler = self._end
-        self._parser.EntityDeclHandler = self._entity
+        self._parser.StartDoctypeDeclHandler = self._doctype
 
     def entries(self, chunks: Iterable[bytes]) -> Iterator[Entry]:
         fed = 0
@@ -140,8 +142,9 @@ class _Xml:
             if len(self._parser.intern) > _MOST_NAMES or fed - self._parser.CurrentByteIndex > _LONGEST_TAG:
                 raise _bad("its markup is too large to be a sitemap's")
 
-    def _entity(self, name: str, *_: object) -> None:
-        raise _bad("it declares XML entities")
+    def _doctype(self, name: str, system_id: str | None, public_id: str | None, has_declarations: bool) -> None:
+        if has_declarations:  # expat never loads an external DTD, so this is the only source of entities
+            raise _bad("it declares XML entities or defaults of its own")
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         self._open.append(tag)
@@ -158,7 +161,7 @@ class _Xml:
     def _choose_format(self, tag: str) -> None:
         self._root = tag.rpartition(":")[2]
         if self._root not in _PLACES:
-            raise _bad("it is an HTML page" if tag.lower() == "html" else f"it starts with <{tag[:40]}>, not <urlset>")
+            raise _bad(f"it starts with <{tag[:40]}>, not <urlset>")
         prefix = "" if self._root == "RDF" else tag.removesuffix(self._root)
         self.place = [tag, *(prefix + name for name in _PLACES[self._root])]
 

@@ -60,7 +60,7 @@ class Matcher:
             parents.append(parent)
 
         rules = len(plain) + len(self._repeats) + len(self._wildcards)
-        characters = sum(map(len, prefixes)) + sum(len(stem) for stem, _ in self._repeats) + 2 * wild_size
+        characters = sum(map(len, prefixes)) + sum(len(stem) for stem, _ in self._repeats) + wild_size
         self.size = 400 + 260 * rules + 2 * characters + (self._index.size if self._index else 0)
 
     def best(self, path: str) -> Entry | None:

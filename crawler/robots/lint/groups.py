@@ -5,10 +5,10 @@ from itertools import islice, takewhile
 
 from crawler.robots import lines
 from crawler.robots.lint.findings import Finding, finding
-from crawler.robots.matching import Matcher, matches
+from crawler.robots.matching import Entry, Matcher, matches
 from crawler.robots.parser import Group, RobotsTxt
 from crawler.robots.paths import ROBOTS_TXT, pattern_of
-from crawler.robots.policy import ranked, rule_of
+from crawler.robots.policy import Rule, ranked, rule_of
 
 _MOST_RULES = 200_000  # to compare in all. Only a file that merges one huge group with many others comes near it
 
@@ -41,10 +41,9 @@ def check_groups(body: bytes, fields: list[lines.Line], written: list[bytes]) ->
         matcher = Matcher(map(ranked, rules))
         yield from _check_rules(agents[number], rules, matcher)
         for pattern, rule in islice(closed, 5 * _MOST_RULES // len(alike)):
-            best = matcher.best(pattern)
+            best = _covering(matcher, pattern)
             if best is None or (best[2] and not best[3].strip(b"/*")):  # a narrower Allow is an exception by intent
-                cited = rule_of(ranked(rule)[1])
-                yield finding("inherits-nothing", number, agent=agents[number], line=cited.line, rule=cited)
+                yield finding("inherits-nothing", number, agent=agents[number], line=rule.line, rule=rule)
                 break
 
 
@@ -66,23 +65,22 @@ def _check_runs(fields: list[lines.Line], written: list[bytes]) -> Iterator[Find
             between = f"a {field.capitalize()} line" if field else "another line"
 
 
-def _closed_by(rules: list[lines.Line]) -> list[tuple[str, lines.Line]]:
+def _closed_by(rules: list[lines.Line]) -> list[tuple[str, Rule]]:
     """The Disallow rules that decide something. Less `Disallow: /`, to which a named group is a plain exception."""
     matcher = Matcher(map(ranked, rules))
     return [
-        (pattern, rule)
-        for rule, (pattern, entry) in zip(rules, map(ranked, rules), strict=True)
-        if pattern.startswith(("/", "*")) and pattern.strip("/*") and not entry[2] and matcher.best(pattern) == entry
+        (pattern, rule_of(entry))
+        for pattern, entry in map(ranked, rules)
+        if not entry[2] and pattern[0] in "/*" and pattern.strip("/*") and _covering(matcher, pattern) == entry
     ]
 
 
 def _check_rules(agent: str, rules: list[lines.Line], matcher: Matcher) -> Iterator[Finding]:
-    """Take each pattern for a path. Only a `*` can match its `*`, so what matches it matches all that it does."""
     for pattern, entry in map(ranked, rules):
-        rule, best = rule_of(entry), matcher.best(pattern)
+        rule, best = rule_of(entry), _covering(matcher, pattern)
         if not rule.allow and pattern in (ROBOTS_TXT, ROBOTS_TXT[:-1]):
             yield finding("never-decides", rule.line, rule=rule, agent=agent, cause="/robots.txt is always allowed")
-        if best is None or best == entry or not matches(pattern_of(best[3]), pattern):
+        if best is None or best == entry:
             continue
         winner = rule_of(best)
         details = {"rule": rule, "agent": agent, "winner": winner, "line": winner.line}
@@ -93,3 +91,10 @@ def _check_rules(agent: str, rules: list[lines.Line], matcher: Matcher) -> Itera
         else:
             cause = f"Line {winner.line} is longer and matches all that it does, with the opposite verdict"
             yield finding("never-decides", rule.line, cause=cause, **details)
+
+
+def _covering(matcher: Matcher, pattern: str) -> Entry | None:
+    """The best rule that matches all that `pattern` does: take it for a path, in which only a `*` can match a `*`."""
+    path = pattern if pattern.endswith("$") else f"{pattern}*$"
+    best = matcher.best(path)
+    return best if best and matches(pattern_of(best[3]), path) else None  # never one that was only taken to match

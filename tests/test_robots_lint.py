@@ -1,0 +1,108 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from crawler.robots import RobotsTxt
+from crawler.robots.lint import lint
+from crawler.robots.lint.findings import CATALOGUE
+
+ALL = "User-agent: *\n"
+# A file, and its one finding: the code, the line, and words from what it says.
+CASES = [
+    (ALL + "Disallow: /a\nUser-agent: Foo\nDisallow: /b", "inherits-nothing", 3, "line 2 (Disallow: /a)"),
+    (ALL + "Disallow: /a\nUser-agent: Foo\nAllow: /", "inherits-nothing", 3, "Foo may fetch"),
+    ("User-agent: a\n\nUser-agent: b\nDisallow: /", "shared-group", 3, "a blank line"),
+    ("User-agent: a\nCrawl-delay: 1\nUser-agent: b\nDisallow: /", "shared-group", 3, "a Crawl-delay line"),
+    ("User-agent: a\nSitemap: https://a.example/s\nUser-agent: b", "shared-group", 3, "a Sitemap line"),
+    ("User-agent: a\nDisallow: /a\nUser-agent: A\nDisallow: /b", "merged-groups", 3, "at line 1"),
+    ("Disallow: /a\n" + ALL, "outside-group", 1, "no crawler"),
+    ("User-agent: Mozilla/5.0 (compatible; Foo/2.1)", "header-as-token", 1, "such as Foo"),
+    ("User-agent: Foo, Bar", "invalid-token", 1, "only Foo"),
+    ("User-agent: *bot", "invalid-token", 1, "no crawler"),
+    (ALL + "Disallow: admin/", "no-leading-slash", 2, "Disallow: /admin/"),
+    (ALL + "Disallow: ?sid=", "no-leading-slash", 2, "Disallow: /*?sid="),
+    (ALL + "Disallow: https://example.com/a", "full-url", 2, "Disallow: /a"),
+    (ALL + "Disallow: /a/ /b/", "several-paths", 2, "line of its own"),
+    (ALL + "Disallow: /a,/b", "several-paths", 2, "line of its own"),
+    ("User-agent: * Disallow: /", "several-directives", 1, "Disallow is on the same line"),
+    (ALL + "Disallow: /aDisallow: /b", "several-directives", 2, "Disallow is on the same line"),
+    (ALL + "Allow: /a/\nDisallow: /a/*$", "never-decides", 2, "Line 3 is longer"),
+    (ALL + "Disallow: /robots.txt", "never-decides", 2, "always allowed"),
+    (ALL + "Disallow: /~a\nDisallow: /%7Ea", "redundant", 3, "Line 2"),
+    (ALL + "Disallow: /a\nAllow: /a", "tie", 2, "line 3 (Allow: /a)"),
+    (ALL + "Disallow: /a*", "final-star", 2, "Write Disallow: /a"),
+    (ALL + "Disallow: /a$/b", "inner-dollar", 2, "dollar sign"),
+    (ALL + "Disalow: /a", "misspelt-field", 2, "Write Disallow"),
+    (ALL + "Disallow /a", "missing-colon", 2, "Disallow: /a"),
+    (ALL + "Dsiallow: /a", "unreadable-field", 2, "not read as Disallow"),
+    (ALL + "Colour\x1b: red", "unknown-field", 2, r"Colour\x1b"),
+    (ALL + "Host: example.com", "other-field", 2, "ignores"),
+    (ALL + "Noindex: /a", "noindex", 2, "X-Robots-Tag"),
+    (ALL + "Crawl-delay: soon", "bad-value", 2, "2.5"),
+    (ALL + "Content-Signal: training=never", "bad-value", 2, "ai-train=no"),
+    ("Sitemap: /map.xml", "relative-sitemap", 1, "full URL"),
+    ("\n<!DOCTYPE html>\n<p>Not found\n<p>Sorry", "html", 2, "HTML"),
+    ((ALL + "Disallow: /").encode("utf-16"), "utf-16", 1, "UTF-8"),
+    ((ALL + "Disallow: /").encode("utf-16-le"), "utf-16", 1, "UTF-8"),
+    ((ALL + "Disallow: /thé").encode("latin-1"), "not-utf-8", 2, "UTF-8"),
+    (ALL + ("#" * 999 + "\n") * 600, "too-large", 513, "ignored"),
+]
+
+
+def found(body, url=None):
+    findings = lint(body.encode() if isinstance(body, str) else body, url)
+    return [each for each in findings if each.code != "needs-rfc-9309"]
+
+
+@pytest.mark.parametrize(("body", "code", "line", "words"), CASES, ids=[case[1] for case in CASES])
+def test_each_mistake(body, code, line, words):
+    [finding] = found(body)
+    assert (finding.code, finding.line) == (code, line)
+    assert words in f"{finding.problem} {finding.effect} {finding.fix}"
+
+
+def test_every_code_has_a_test():
+    assert set(CATALOGUE) - {case[1] for case in CASES} == {"not-at-root", "needs-rfc-9309"}
+
+
+def test_a_file_away_from_the_root():
+    assert found("", "https://example.com/robots.txt") == []
+    assert found("", "https://example.com/a/robots.txt")[0].fix == "Serve it as https://example.com/robots.txt."
+
+
+def test_newer_syntax_earns_one_note():
+    [note] = lint(b"User-agent: *\nDisallow: /a\nAllow: /a/b\nDisallow: /*.gif$")
+    assert (note.level, note.line, note.problem) == ("note", 3, "The file uses Allow and * and $, first on this line.")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "",
+        "\ufeffuser-agent: a/1.0\r\n# and\r\nUSER-AGENT : b\r\nDisallow:\r\nCrawl-delay: 0",
+        ALL + "Disallow: /\nUser-agent: Friend\nDisallow:",
+        ALL + "Disallow: /a\nUser-agent: Foe\nDisallow: /",
+        ALL + "Disallow: /a\nUser-agent: Friend\nAllow: /a",
+        ALL + "Disallow: /a\nDisallow: /a/b\nAllow: /a/b/c\nDisallow: /my file\nDisallow: /wiki/Sitemap:All",
+    ],
+)
+def test_sound_files_are_left_alone(body):
+    assert found(body) == []
+
+
+def test_a_repeated_mistake_is_folded():
+    findings = found(ALL + "".join(f"Disallow: page{number}\n" for number in range(100)))
+    assert [(each.line, each.also) for each in findings] == [(2, ()), (3, ()), (4, tuple(range(5, 102)))]
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.builds("{}: /{}".format, st.sampled_from(["Allow", "Disallow"]), st.text("ab*$", max_size=3))),
+    st.lists(st.text("ab$", max_size=4), min_size=8),
+)
+def test_a_rule_said_never_to_decide_never_does(rules, tails):
+    body = ALL + "\n".join(rules)
+    dead = [each for each in found(body) if each.code in ("tie", "redundant", "never-decides")]
+    policy = RobotsTxt.parse(body).policy_for("Bot")
+    deciding = {rule.line for tail in tails if (rule := policy.explain(f"/{tail}").rule)}
+    assert not deciding & {line for each in dead for line in (each.line, *each.also)}
