@@ -55,6 +55,12 @@ def test_urls_keep_their_commas_and_semicolons(tmp_path, urls):
     assert seeds(tmp_path, "\n".join(["url", *urls])) == (urls, [])
 
 
+def test_only_the_files_name_tells_a_bare_csv_from_urls_with_commas(tmp_path):
+    path = tmp_path / "seeds.csv"
+    path.write_text("https://a.example/x,Shop\nhttps://b.example/x,Blog\n")
+    assert list(read_seeds(path, print)) == ["https://a.example/x", "https://b.example/x"]
+
+
 def test_international_names_ports_and_addresses(tmp_path):
     found, _ = seeds(tmp_path, "Name;Wo\nA;bücher.example/ü\nB;localhost:8000\nC;192.0.2.1")
     assert found == ["https://xn--bcher-kva.example/%C3%BC", "https://localhost:8000/", "https://192.0.2.1/"]

@@ -69,7 +69,7 @@ def _cells(name: str, file: Iterator[str]) -> Iterator[tuple[int, str]]:
     if sample and (declared := re.fullmatch(r'"?sep=(.)"?\s*', sample[0], re.IGNORECASE)):
         delimiter, sample[0] = declared[1], "\n"
     else:
-        delimiter = _delimiter(sample)
+        delimiter = _delimiter(sample, named_csv=name.lower().endswith(".csv"))
     column, start = _column(name, list(_rows(sample, delimiter)))
     for number, row in _rows(chain(sample, file, ["\n", _END]), delimiter):
         if row[-1].endswith(_END):
@@ -106,7 +106,7 @@ def _is_url(cell: str) -> bool:
     return bool(_FULL_URL.match(cell) or _DOMAIN.match(cell))
 
 
-def _delimiter(sample: list[str]) -> str:
+def _delimiter(sample: list[str], *, named_csv: bool) -> str:
     """What parts the columns, or "" for a plain list. URLs hold commas too, so a delimiter must prove itself."""
     whole = [row[0] for _, row in _rows(sample, "")]
     best, most = "", (0, 0)
@@ -119,7 +119,9 @@ def _delimiter(sample: list[str]) -> str:
         above = rows[: rows.index(seeded[0])]
         headed = any(len(row) == len(seeded[0]) > 1 and (len(row) > 2 or _names(row)) for row in above)
         telling = sum(delimiter in line and _cannot_be_one_url(line, delimiter) for line in whole)
-        if headed or (2 * len(split) > len(seeded) and 2 * telling >= len(split)):
+        # A spreadsheet would have quoted a URL that holds its delimiter. `;id=1` is a URL's own, though.
+        saved = named_csv and not above and all(len(row) == len(split[0]) and "=" not in row[1] for row in seeded)
+        if headed or saved or (2 * len(split) > len(seeded) and 2 * telling >= len(split)):
             # Cutting at the wrong mark leaves the right one inside the URL cells.
             clean = sum(_is_url(cell) and not set(cell) & set(_DELIMITERS) for row in split for cell in row)
             best, most = max((best, most), (delimiter, (headed, clean + len(split))), key=lambda each: each[1])

@@ -32,26 +32,26 @@ class Matcher:
 
     def __init__(self, patterns: Iterable[tuple[str, Entry]]) -> None:
         self._plain: dict[str, Entry] = {}
-        self._repeats: list[tuple[str, Entry]] = []  # those that lose to another with the same prefix
-        self._wildcards: list[_Wildcard] = []
-        plain, wild_size = self._plain, 0
+        self._repeats: list[tuple[str, Entry]] = []  # those that lose to another which matches the same paths
+        wild: dict[str, Entry] = {}
         for pattern, entry in patterns:
             stem = pattern.rstrip("*")
-            if "*" in stem:
-                head, *rest = pieces = (_STARS.sub("*", stem) if "**" in stem else stem).split("*")
-                self._wildcards.append((entry, max(pieces, key=len), head, rest))
-                wild_size += len(stem) + 15 * len(rest)
-            elif stem in plain:
-                self._repeats.append((stem, min(entry, plain[stem])))
-                plain[stem] = max(entry, plain[stem])
-            else:
-                plain[stem] = entry
-        self._wildcards.sort(key=itemgetter(0), reverse=True)
+            kept = wild if "*" in stem else self._plain
+            if (rival := kept.setdefault(stem, entry)) is not entry:
+                self._repeats.append((stem, min(entry, rival)))
+                kept[stem] = max(entry, rival)
+
+        self._wildcards: list[_Wildcard] = []
+        wild_size = 0
+        for stem, entry in sorted(wild.items(), key=itemgetter(1), reverse=True):
+            head, *rest = pieces = (_STARS.sub("*", stem) if "**" in stem else stem).split("*")
+            self._wildcards.append((entry, max(pieces, key=len), head, rest))
+            wild_size += len(stem) + 15 * len(rest)
         self._index = _Index(self._wildcards) if wild_size > _FEW else None
 
         # In sorted order, every prefix of a path is also a prefix of the last string before that path. So each
         # string points at its own longest prefix, and a look-up is a bisection and a short climb.
-        self._prefixes = prefixes = sorted(plain)
+        self._prefixes = prefixes = sorted(self._plain)
         self._parents: list[int] = []
         parents = self._parents
         for parent, prefix in enumerate(prefixes, -1):
@@ -59,7 +59,7 @@ class Matcher:
                 parent = parents[parent]
             parents.append(parent)
 
-        rules = len(plain) + len(self._repeats) + len(self._wildcards)
+        rules = len(prefixes) + len(self._repeats) + len(wild)
         characters = sum(map(len, prefixes)) + sum(len(stem) for stem, _ in self._repeats) + wild_size
         self.size = 400 + 260 * rules + 2 * characters + (self._index.size if self._index else 0)
 
@@ -82,11 +82,13 @@ class Matcher:
 
     def all(self, path: str) -> list[Entry]:
         """Every entry that matches, the deciding one first."""
-        found = [entry for prefix, entry in chain(self._plain.items(), self._repeats) if path.startswith(prefix)]
+        found = [entry for prefix, entry in self._plain.items() if path.startswith(prefix)]
         if self._index:
             found += self._index.matches(path)
         else:
             found += (entry for entry, _, head, pieces in self._wildcards if _fits(head, pieces, path))
+        if best := max(found, default=None):  # a repeat never decides, even where the work ran out
+            found += (entry for stem, entry in self._repeats if entry < best and matches(stem, path))
         return sorted(found, reverse=True)
 
 
