@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from crawler.api import Crawler, crawl
     from crawler.errors import CrawlerError, Disallowed, FetchError, JobError, Refused, Retry, StateError
+    from crawler.handlers import Failure
     from crawler.pages.page import Page
     from crawler.robots import Explanation, Policy, RobotsTxt
     from crawler.summary import Summary
@@ -16,6 +17,7 @@ __all__ = [
     "CrawlerError",
     "Disallowed",
     "Explanation",
+    "Failure",
     "FetchError",
     "JobError",
     "Page",

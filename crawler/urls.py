@@ -56,3 +56,10 @@ def host_of(url: str) -> str:
 def target_of(url: str) -> str:
     """The path and query: what goes on the request line."""
     return url[url.index("/", 8) :]
+
+
+def twins(url: str) -> set[str]:
+    """The origins that may share a URL's secrets: its own, and the same with https or with or without www."""
+    scheme, _, authority = origin_of(url).partition("://")
+    bare = authority.removeprefix("www.")
+    return {f"{each}://{www}{bare}" for each in (scheme, "https") for www in ("", "www.")}

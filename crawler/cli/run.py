@@ -1,0 +1,131 @@
+"""`crawler run` and `crawler demo`. The process is ours here: its signals, limits and terminal."""
+
+import argparse
+import asyncio
+import gc
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from crawler.api import Crawler, for_job
+from crawler.cli.jobs import job_to_run
+from crawler.cli.progress import Progress
+from crawler.engine import Start
+from crawler.errors import JobError
+from crawler.job import load
+from crawler.job.model import Job
+from crawler.running import run_to_end, stopping_on_signals
+from crawler.summary import Summary
+
+_LAST_MOMENT = 2.8  # seconds after a signal. Leaving at once is always safe; it only repeats a little work
+
+
+def run(options: argparse.Namespace) -> int:
+    job = job_to_run(options)
+    if not 1 <= options.workers <= 256:
+        raise JobError("--workers must be from 1 to 256")
+    replay = None
+    if options.replay is not None:
+        if not (replay := options.replay or job.output.warc):
+            raise JobError("--replay needs a WARC file; name one, or set output.warc and run the job first")
+        if not options.output and job.output.path and job.output.path != "-":
+            path = Path(job.output.path)
+            job.output.path = str(path.with_name(f"replay-{path.name}"))
+    helpers = _Helpers(0 if options.helper or replay else options.workers - 1, options.words)
+    start = Start(options.fresh and not options.helper, options.refresh, options.helper, helpers.start)
+    try:
+        return _crawl(job, start, "quiet" if options.helper else options.log, replay, helpers)
+    finally:
+        helpers.finish()
+
+
+def demo(options: argparse.Namespace) -> int:
+    from crawler.demo.site import serving
+
+    with serving(options.serve or 0) as url, tempfile.TemporaryDirectory() as folder:
+        if options.serve is not None:
+            print(f"The demo site is at {url} (Ctrl-C ends it)", file=sys.stderr, flush=True)
+            threading.Event().wait()
+        print(f"Crawling the demo site at {url}, whose robots.txt forbids /private/", file=sys.stderr)
+        settings = {"seeds": url, "token": "DemoBot", "contact": url, "delay": 0.1, "output": "-", "state": folder}
+        return _crawl(load.from_settings(settings), Start(), "text", None, _Helpers(0, []))
+
+
+def _crawl(job: Job, start: Start, log: str, replay: str | None, helpers: "_Helpers") -> int:
+    _raise_file_limit()
+    crawler = for_job(job)
+
+    def stop(number: signal.Signals) -> None:
+        crawler.stop(number.name)
+        helpers.stop()
+        _leave_in(_LAST_MOMENT if len(caught) == 1 else 0, 128 + number)
+
+    with Progress(job, log) as progress, stopping_on_signals(stop) as caught:
+        if start.helper:
+            threading.Thread(target=_stop_with_parent, args=(crawler,), daemon=True).start()
+        gc.freeze()  # the imported modules need no more collecting
+        gc.set_threshold(20_000)
+        summary = run_to_end(_watched(crawler, start, replay, progress))
+        if not job.agent.contact and not replay and summary.settled_now:
+            summary.notes.append("set agent.contact (--contact), so that site owners can reach you")
+        progress.conclude(summary)
+    return 128 + caught[0] if caught else 0 if summary.complete else 3
+
+
+async def _watched(crawler: Crawler, start: Start, replay: str | None, progress: Progress) -> Summary:
+    watching = asyncio.create_task(progress.watch(lambda: crawler._engine))
+    try:
+        return await crawler._crawl(start, replay)
+    finally:
+        watching.cancel()
+
+
+def _leave_in(seconds: float, status: int) -> None:
+    timer = threading.Timer(seconds, os._exit, [status])
+    timer.daemon = True
+    timer.start()
+
+
+def _raise_file_limit() -> None:
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 20_000)), hard))
+
+
+def _stop_with_parent(crawler: Crawler) -> None:
+    os.read(sys.stdin.fileno(), 1)  # the pipe closes when the parent says so, or dies
+    crawler.stop("its parent")
+    _leave_in(_LAST_MOMENT, 1)
+
+
+class _Helpers:
+    """The other processes of --workers. Each is the same command, and joins the job through its state."""
+
+    def __init__(self, count: int, words: list[str]) -> None:
+        self._count, self._words = count, words
+        self._processes: list[subprocess.Popen[bytes]] = []
+
+    def start(self) -> None:
+        command = [sys.executable, "-m", "crawler", *self._words, "--helper"]
+        self._processes = [subprocess.Popen(command, stdin=subprocess.PIPE) for _ in range(self._count)]
+
+    def stop(self) -> None:
+        for process in self._processes:
+            if process.stdin:
+                process.stdin.close()
+
+    def finish(self) -> None:
+        self.stop()
+        for process in self._processes:
+            try:
+                process.wait(2 * _LAST_MOMENT)
+            except subprocess.TimeoutExpired:
+                process.kill()

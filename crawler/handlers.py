@@ -1,0 +1,68 @@
+"""The user's code: which handler a page goes to, and how a handler is run."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Container
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from crawler.pages.page import Page
+from crawler.patterns import Patterns
+from crawler.request import Plan
+from crawler.threads import in_thread
+
+Handler = Callable[[Page], Awaitable[None] | None]
+in_handler = ContextVar("in_handler", default=False)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A URL that has failed for good, as an error hook sees it."""
+
+    url: str
+    kind: str
+    reason: str
+    error: BaseException | None = None
+
+
+@dataclass(frozen=True)
+class Route:
+    handler: Handler
+    patterns: Patterns
+    statuses: Container[int]  # beside 2xx
+    render: bool
+
+
+@dataclass
+class Handlers:
+    by_pattern: list[Route] = field(default_factory=list)
+    by_name: dict[str, Route] = field(default_factory=dict)
+    on_start: list[Callable[[], Any]] = field(default_factory=list)
+    on_error: list[Callable[[Failure], Any]] = field(default_factory=list)
+    tap: Callable[[Page], Awaitable[None]] | None = None  # sees every final answer, for as long as it likes
+
+    def __bool__(self) -> bool:
+        return bool(self.by_pattern or self.by_name)
+
+    def find(self, url: str, plan: Plan) -> Route | None:
+        """The request's named route, or else the first whose pattern matches."""
+        if plan.route:
+            return self.by_name.get(plan.route)
+        return next((route for route in self.by_pattern if route.patterns.match(url)), None)
+
+    def check_route(self, name: str | None) -> None:
+        if name and name not in self.by_name:
+            raise LookupError(f"there is no route {name!r}; the routes are {sorted(self.by_name)}")
+
+
+async def call(function: Callable[..., Any], *arguments: object) -> None:
+    """A plain function runs in a thread, so that one that blocks holds up no other page."""
+    if inspect.iscoroutinefunction(function):
+        await function(*arguments)
+    elif inspect.isawaitable(result := await in_thread(function, *arguments)):
+        await result
+
+
+def check_function(function: Callable[..., Any]) -> None:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"{function.__name__} yields; call page.emit(record) and page.follow(url) instead")

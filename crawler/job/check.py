@@ -1,0 +1,162 @@
+"""What types cannot say about a job. Checking also puts its URLs, hosts and paths in their one form."""
+
+import base64
+import ipaddress
+import re
+from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
+
+from crawler import urls
+from crawler.errors import JobError
+from crawler.job.model import Auth, Job
+from crawler.job.seeds import read_seeds
+from crawler.patterns import Patterns
+from crawler.robots.signals import purpose_name
+
+_TOKEN = re.compile(r"[A-Za-z0-9_-]+")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_OUR_HEADERS = {"host", "content-length", "transfer-encoding", "connection"}
+_PROXY_SCHEMES = ("http", "https", "socks4", "socks5", "socks5h")
+_SHORTEST_SECRET = 4  # hiding anything shorter would garble ordinary text
+
+
+def check(job: Job, folder: Path) -> Job:
+    _check_agent(job)
+    _check_scope(job)
+    _check_paths(job, folder)
+    _check_network(job)
+    secrets = {form for secret in job.secrets for form in (secret, quote(secret, safe="/+=&:,"))}
+    job.secrets = sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
+    return job
+
+
+def checked_url(text: str, place: str) -> str:
+    try:
+        return urls.typed(text)
+    except ValueError as error:
+        raise JobError(f"{place}: {re.sub(r'[^/]*@', '…@', text)!r} {error}") from None
+
+
+def is_public_header(name: str) -> bool:
+    return name.lower().startswith("accept") or name.lower() in ("user-agent", "from")
+
+
+def check_headers(headers: dict[str, str], place: str) -> None:
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name) or name.lower() in _OUR_HEADERS:
+            raise JobError(f"{place}: {name!r} is not a header that can be set")
+        if not value.isprintable():
+            raise JobError(f"{place}: the value of {name} holds a line break or a control character")
+
+
+def _host(text: str, place: str) -> str:
+    if "*" in text:
+        if "/" in text:
+            raise JobError(f'{place}: {text!r} must be a host alone, such as "*.example.com"')
+        return text.lower()
+    return urls.host_of(checked_url(text if "://" in text else f"http://{text}", place))
+
+
+def _check_agent(job: Job) -> None:
+    agent = job.agent
+    for token in agent.tokens:
+        if not _TOKEN.fullmatch(token):
+            raise JobError(f'agent.token: {token!r} must be one word of letters, digits, - and _, such as "DocsBot"')
+    check_headers({"contact": agent.contact}, "agent")
+    try:
+        agent.purpose = agent.purpose and purpose_name(agent.purpose)
+    except ValueError as error:
+        raise JobError(f"agent.purpose: {error}") from None
+
+
+def _check_scope(job: Job) -> None:
+    job.seeds = [checked_url(seed, "seeds") for seed in job.seeds]
+    job.scope.hosts = [_host(host, "scope.hosts") for host in job.scope.hosts]
+    job.sites = {_host(host, "sites"): site for host, site in job.sites.items()}
+    if any("*" in host for host in job.sites):
+        raise JobError("sites: each table names one host, without *")
+    Patterns(job.scope.include, "scope.include")
+    Patterns(job.scope.exclude, "scope.exclude")
+    Patterns(job.files.match, "files.match")
+    Patterns(job.render.match, "render.match")
+
+
+def _check_paths(job: Job, folder: Path) -> None:
+    def placed(path: str) -> str:
+        return str(folder / Path(path).expanduser())
+
+    def existing(path: str | None, place: str) -> str | None:
+        if path and not Path(placed(path)).is_file():
+            raise JobError(f"{place}: there is no file {placed(path)}")
+        return path and placed(path)
+
+    job.seeds_file = existing(job.seeds_file, "seeds_file")
+    job.handlers = existing(job.handlers, "handlers")
+    job.network.ca_file = existing(job.network.ca_file, "network.ca_file")
+    for host, site in job.sites.items():
+        site.robots = existing(site.robots, f'sites."{host}".robots')
+    if job.output.path and job.output.path != "-":
+        job.output.path = placed(job.output.path)
+    job.output.warc = job.output.warc and placed(job.output.warc)
+    job.files.folder = placed(job.files.folder)
+    if job.state and job.on_postgres:
+        for password in re.findall(r"//[^/:]*:(.*)@", job.state) + re.findall(r"password=([^&]*)", job.state):
+            job.secrets += [password, unquote(password)]
+    elif job.state and "://" in job.state:
+        raise JobError("state must be a folder or a postgresql:// URL")
+    elif job.state:
+        job.state = placed(job.state)
+
+
+def _check_network(job: Job) -> None:
+    network = job.network
+    tables = {f'sites."{host}"': (site.headers, site.auth) for host, site in job.sites.items()}
+    for place, (headers, auth) in {"network": (network.headers, network.auth), **tables}.items():
+        if auth:
+            headers["Authorization"] = _authorization(auth, place)
+            job.secrets += [auth.password]
+        check_headers(headers, f"{place}.headers")
+        job.secrets += [value.split()[-1] for name, value in headers.items() if value.strip() and _is_secret(name)]
+    private = [name for name in network.headers if not is_public_header(name)]
+    if private and _has_several_sites(job):
+        raise JobError(
+            f"network: the {private[0]} header may be a secret, and the seeds are on several sites; "
+            'put it under [sites."the.host"]'
+        )
+    network.resolve = {_host(host, "network.resolve"): address for host, address in network.resolve.items()}
+    for host, address in network.resolve.items():
+        try:
+            ipaddress.ip_address(address)
+        except ValueError:
+            raise JobError(f'network.resolve."{host}": {address!r} is not an IP address') from None
+    if network.proxy:
+        try:
+            proxy = urlsplit(network.proxy)
+            valid = proxy.scheme in _PROXY_SCHEMES and proxy.hostname and proxy.port != 0
+        except ValueError:
+            valid = False
+        if not valid:
+            raise JobError(f"network.proxy must be like http://host:port; the schemes are {', '.join(_PROXY_SCHEMES)}")
+        job.secrets += [proxy.password or "", unquote(proxy.password or "")]
+
+
+def _is_secret(header: str) -> bool:
+    return bool(re.search("auth|cookie|key|token|secret|pass|session", header, re.IGNORECASE))
+
+
+def _authorization(auth: Auth, place: str) -> str:
+    if (auth.user is None) == (auth.bearer is None):
+        raise JobError(f"{place}.auth needs either user and password, or bearer")
+    if auth.bearer is not None:
+        return f"Bearer {auth.bearer}"
+    return f"Basic {base64.b64encode(f'{auth.user}:{auth.password}'.encode()).decode()}"
+
+
+def _has_several_sites(job: Job) -> bool:
+    sites = set()
+    for seeds in (job.seeds, read_seeds(Path(job.seeds_file), lambda _: None) if job.seeds_file else ()):
+        for seed in seeds:
+            sites.add(urls.host_of(seed).removeprefix("www."))
+            if len(sites) > 1:
+                return True
+    return False

@@ -1,0 +1,98 @@
+"""Making a job from a file or from keywords."""
+
+import copy
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from crawler.errors import JobError
+from crawler.job.check import check
+from crawler.job.convert import convert, nest
+from crawler.job.model import Job, Politeness
+
+MOST_BYTES = 16_000_000
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+def from_settings(settings: Mapping[str, Any]) -> Job:
+    return check(convert(nest({}, settings)), Path.cwd())
+
+
+def from_file(path: Path, settings: Mapping[str, Any]) -> Job:
+    """The job in a TOML file, with `settings` laid over it. Its paths are relative to the file."""
+    try:
+        data = _read(path)
+        secrets: list[str] = []
+        data = nest(_expand(data, secrets), settings)
+        job = convert({"name": path.stem, "state": f"{path.stem}.state", **data})
+        job.secrets += secrets
+        job.output.path = job.output.path or "pages.jsonl"
+        if not job.seeds and not job.seeds_file and not job.handlers:
+            raise JobError('there is no seed; add seeds = ["https://example.com/"] above every [table]')
+        return check(job, path.absolute().parent)
+    except JobError as error:
+        raise JobError(f"{path}: {error}") from None
+
+
+def for_replay(job: Job) -> Job:
+    """The same job with nothing to wait for, and a state of its own so that the real one is left alone."""
+    job = copy.deepcopy(job)
+    job.politeness = Politeness(delay=0, per_host=16, per_address=1000)
+    job.network.retries = 0
+    job.network.retry_delay = 0
+    job.output.warc = None
+    for site in job.sites.values():
+        site.delay = site.per_host = None
+    if job.on_postgres:
+        job.name += " replay"
+    elif job.state:
+        job.state += ".replay"
+    return job
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise JobError(f"a job file may hold {MOST_BYTES:,} bytes; put long lists in a seeds_file")
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
+    except OSError as error:
+        raise JobError(f"cannot be read: {error.strerror}") from None
+    except UnicodeError:
+        raise JobError("is not UTF-8 text; save it as UTF-8") from None
+    except RecursionError:
+        raise JobError("is nested too deeply") from None
+    except tomllib.TOMLDecodeError as error:
+        raise JobError(f"is not valid TOML: {error}{_syntax_advice(text, str(error))}") from None
+
+
+def _syntax_advice(text: str, error: str) -> str:
+    place = re.search(r"line (\d+)", error)
+    line = text.split("\n")[int(place[1]) - 1] if place else ""
+    if "\\" in line:
+        return "; write a Windows path with / or in 'single quotes'"
+    if re.search("[“”‘’]", line):
+        return '; use straight quotes (")'
+    if "Invalid value" in error:
+        return "; text needs quotes, true and false are lower-case, and decimals take a point"
+    return ""
+
+
+def _expand(value: Any, secrets: list[str]) -> Any:
+    """Replace each ${NAME} with that environment variable. One that stands in a URL's query is a secret."""
+
+    def look_up(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise JobError(f"the environment variable {match[1]} is not set")
+        if "?" in match.string[: match.start()]:
+            secrets.append(os.environ[match[1]])
+        return os.environ[match[1]]
+
+    if isinstance(value, dict):
+        return {key: _expand(item, secrets) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand(item, secrets) for item in value]
+    return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value

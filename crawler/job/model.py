@@ -1,0 +1,137 @@
+"""The settings of a job. One model serves the job file, the flags and the Python keywords."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+Seconds = Annotated[float, Meta(ge=0, le=1e9)]
+Span = Annotated[float, Meta(gt=0, le=1e9)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Positive = Annotated[int, Meta(ge=1, le=2**53)]
+Patterns = list[Any]  # globs; from Python also re.Pattern
+
+
+class Section(Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Agent(Section):
+    token: str = "PoliteCrawler"
+    fallback: list[str] = []
+    contact: str = ""
+    purpose: str | None = None
+
+    @property
+    def tokens(self) -> tuple[str, ...]:
+        return (self.token, *self.fallback)
+
+
+class Scope(Section):
+    hosts: list[str] = []
+    include: Patterns = []
+    exclude: Patterns = []
+    ignore_params: list[str] = []
+    sitemaps: bool = False
+    follow_links: bool = True
+    depth: Count | None = None
+
+
+class Politeness(Section):
+    delay: Seconds = 1.0
+    per_host: Positive = 1
+    per_address: Positive = 8
+    robots_ttl: Annotated[float, Meta(ge=0, le=86400)] = 86400  # RFC 9309, section 2.4: a day at most
+
+
+class Limits(Section):
+    pages: Count | None = None
+    pages_per_host: Count | None = None
+    seconds: Span | None = None
+    body_bytes: Positive = 16_000_000
+    file_bytes: Positive = 2_000_000_000
+    handler_seconds: Span = 60
+
+
+class Auth(Section):
+    user: str | None = None
+    password: str = ""
+    bearer: str | None = None
+
+
+class Network(Section):
+    concurrency: Positive = 256
+    timeout: Span = 30
+    retries: Annotated[int, Meta(ge=0, le=100)] = 3
+    retry_delay: Seconds = 2.0
+    allow_private: bool = False
+    headers: dict[str, str] = {}
+    auth: Auth | None = None
+    proxy: str | None = None
+    ca_file: str | None = None
+    resolve: dict[str, str] = {}
+
+
+class Output(Section):
+    path: str | None = None
+    warc: str | None = None
+
+
+class Files(Section):
+    match: Patterns = []
+    folder: str = "files"
+
+
+class Render(Section):
+    match: Patterns = []
+    wait_for: str | None = None
+    browser: str | None = None
+    tabs: Positive = 4
+    skip: list[str] = field(default_factory=lambda: ["image", "font", "media"])
+
+
+class Site(Section):
+    delay: Seconds | None = None
+    per_host: Positive | None = None
+    headers: dict[str, str] = {}
+    auth: Auth | None = None
+    robots: str | None = None
+
+
+class Field(Section):
+    select: str
+    all: bool = False
+    required: bool = False
+
+
+class Extract(Section):
+    fields: dict[str, str | list[str] | Field]
+    match: Any = "*"
+    each: str | None = None
+
+
+class Job(Section):
+    seeds: list[str] = []
+    seeds_file: str | None = None
+    name: str = "job"
+    state: str | None = None
+    handlers: str | None = None
+    agent: Agent = field(default_factory=Agent)
+    scope: Scope = field(default_factory=Scope)
+    politeness: Politeness = field(default_factory=Politeness)
+    limits: Limits = field(default_factory=Limits)
+    network: Network = field(default_factory=Network)
+    output: Output = field(default_factory=Output)
+    files: Files = field(default_factory=Files)
+    render: Render = field(default_factory=Render)
+    sites: dict[str, Site] = {}
+    extract: list[Extract] = []
+    secrets: list[str] = []  # kept out of logs, reports and WARC files
+
+    @property
+    def on_postgres(self) -> bool:
+        return (self.state or "").startswith(("postgresql://", "postgres://"))
+
+    def hide(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, "[secret]")
+        return text

@@ -1,0 +1,1 @@
+"""Reading what a site sent: pages, links, forms, fields and sitemaps. Nothing here touches the network."""

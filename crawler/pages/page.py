@@ -1,0 +1,232 @@
+"""What a handler gets: one answer, read only as far as it is asked, and the records and requests that it gives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+import msgspec
+import turbohtml
+from multidict import CIMultiDict, CIMultiDictProxy
+from turbohtml import Document, Element
+
+from crawler import urls
+from crawler.net.response import HTML_TYPES, Response
+from crawler.outputs.downloads import safe_name
+from crawler.pages import links
+from crawler.pages.forms import Form, Queueing, fill, planned
+from crawler.pages.selectors import Value, main_markdown, selector
+from crawler.request import PLAIN, Plan
+from crawler.robots import Policy, signals
+
+if TYPE_CHECKING:
+    from playwright.async_api import Page as Tab
+
+
+def _to_plain(value: Any) -> Any:
+    if hasattr(value, "model_dump"):  # pydantic
+        return value.model_dump(mode="json")
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Path):
+        return str(value)
+    hint = "; take its .text" if isinstance(value, Element) else ""
+    raise TypeError(f"a record cannot hold a {type(value).__name__}{hint}")
+
+
+encode_record = msgspec.json.Encoder(enc_hook=_to_plain).encode
+
+
+class Page:
+    def __init__(
+        self,
+        response: Response,
+        plan: Plan = PLAIN,
+        policy: Policy | None = None,
+        tokens: Sequence[str] = (),
+        depth: int = 0,
+        referrer: str | None = None,
+    ) -> None:
+        self.url: str = response.url
+        self.status: int = response.status
+        self.headers: CIMultiDictProxy[str] = response.headers
+        self.content_type: str = response.media_type
+        self.body: bytes = response.body
+        self.depth = depth
+        self.referrer = referrer
+        self.redirects: tuple[str, ...] = plan.chain  # the URLs that led here, first one first
+        self.data: Any = plan.data
+        self.file: Path | None = None  # where a download was saved
+        self.requests: list[tuple[str, Plan]] = []
+        self._records: list[str] = []
+        self._charset = response.charset
+        self._policy, self._tokens = policy, tokens
+        self._tab: Tab | None = None
+
+    @classmethod
+    def from_string(
+        cls,
+        text: str,
+        url: str = "https://example.com/",
+        *,
+        status: int = 200,
+        content_type: str = "text/html",
+        data: Any = None,
+    ) -> Page:
+        """A page for testing a handler. Afterwards, look at `records` and `followed`."""
+        headers = CIMultiDictProxy(CIMultiDict({"Content-Type": f"{content_type}; charset=utf-8"}))
+        return cls(Response(urls.typed(url), status, headers, text.encode()), Plan(data=data))
+
+    def __repr__(self) -> str:
+        return f"<Page {self.status} {self.url}>"
+
+    # Reading
+
+    @property
+    def is_html(self) -> bool:
+        if not self.content_type:
+            return self.body[:512].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
+        return self.content_type in HTML_TYPES
+
+    @cached_property
+    def html(self) -> Document:
+        with suppress(LookupError):  # like a browser, ignore a charset that does not exist
+            return turbohtml.parse(self.body, encoding=self._charset, positions=False)
+        return turbohtml.parse(self.body, positions=False)
+
+    @cached_property
+    def text(self) -> str:
+        """The body, decoded as a browser would."""
+        import turbohtml.detect  # noqa: F401  (registers the browsers' codecs)
+
+        return self.body.decode(f"whatwg-{self.html.encoding}", "replace").removeprefix("\ufeff")
+
+    def json(self) -> Any:
+        return msgspec.json.decode(self.body.removeprefix(b"\xef\xbb\xbf"))
+
+    @cached_property
+    def _outline(self) -> links.Outline:
+        return links.outline(self.html, self.url) if self.is_html else links.Outline(None, self.url, [], [])
+
+    @property
+    def title(self) -> str | None:
+        return self._outline.title
+
+    @property
+    def base_url(self) -> str:
+        return self._outline.base
+
+    @property
+    def references(self) -> list[str]:
+        """The page's distinct links, as written."""
+        return links.references(self.html, self._outline.references) if self.is_html else []
+
+    @cached_property
+    def links(self) -> list[str]:
+        """The page's distinct http(s) links, absolute."""
+        return list(dict.fromkeys(filter(None, (urls.resolve(each, self.base_url) for each in self.references))))
+
+    def css(self, query: str) -> list[Element]:
+        return self.html.select(query)
+
+    def xpath(self, query: str) -> Any:
+        return self.html.xpath(query)
+
+    def get(self, query: str, within: Element | None = None) -> Any:
+        """The first value of a selector such as "h1", "img::attr(src)" or "//a/@href", or None."""
+        return next(iter(selector(query).values(within or self.html, self.base_url, first=True)), None)
+
+    def get_all(self, query: str, within: Element | None = None) -> list[Value]:
+        return selector(query).values(within or self.html, self.base_url)
+
+    @cached_property
+    def markdown(self) -> str:
+        """The main content, without menus and footers."""
+        return main_markdown(self.html, self.base_url)
+
+    @cached_property
+    def json_ld(self) -> list[Any]:
+        return self.html.json_ld()
+
+    @cached_property
+    def directives(self) -> frozenset[str]:
+        """What robots meta tags and X-Robots-Tag tell us, such as "noindex" or "noarchive"."""
+        return signals.directives(self.headers.getall("X-Robots-Tag", ()), self._outline.metas, self._tokens)
+
+    @cached_property
+    def usage(self) -> dict[str, bool]:
+        """The uses that the site allows or refuses for this page, such as {"ai-train": False}."""
+        headers = [*self.headers.getall("Content-Signal", ()), *self.headers.getall("Content-Usage", ())]
+        return signals.usage(self._policy.usage(self.url) if self._policy else {}, headers)
+
+    # The browser
+
+    @property
+    def browser(self) -> Tab:
+        """Playwright's page, while the handler of a rendered page runs."""
+        if self._tab is None:
+            raise RuntimeError("this page is not open in a browser; give its route or request render=True")
+        return self._tab
+
+    async def snapshot(self) -> None:
+        """Read the browser's DOM again, after waiting, scrolling or clicking."""
+        self.body, self._charset = (await self.browser.content()).encode(errors="replace"), "utf-8"
+        usage = self.usage
+        for name, member in vars(Page).items():
+            if isinstance(member, cached_property):
+                vars(self).pop(name, None)
+        self.usage = usage
+        self.url = urls.resolve(self.browser.url, self.url) or self.url
+
+    # Results. They are committed together, and only if the handler returns.
+
+    def emit(self, record: Any) -> None:
+        """Give a record: a dict, a dataclass, or a msgspec or pydantic model."""
+        encoded = encode_record(record)
+        if not encoded.startswith(b"{"):
+            raise TypeError(f"a record must be a dict, a dataclass or a model, not a {type(record).__name__}")
+        self._records.append(encoded.decode())
+
+    def follow(
+        self, target: str | Element | Form | None = None, *, select: str | None = None, **options: Unpack[Queueing]
+    ) -> None:
+        """Queue a URL, an element's link, a form, or the link of each match of `select`. None queues nothing."""
+        found = selector(select).matches(self.html) if select else []
+        for each in [target, *found]:
+            if isinstance(each, Form):
+                self.requests.append(planned(each, options))
+            elif url := self._url_of(each):
+                self.requests.append(planned(url, options))
+
+    def download(self, target: str | Element | None) -> str | None:
+        """Queue a file, from any host, for the files folder. Gives the name that it will have there."""
+        if url := self._url_of(target):
+            self.requests.append((url, Plan(kind="file", chosen=True)))
+        return url and safe_name(url)
+
+    def form(self, values: Mapping[str, Any] | None = None, *, select: str | None = None) -> Form:
+        """The page's form with its hidden fields and `values`. Without `select`, the one that has most of those."""
+        values = values or {}
+        forms = [form for each in self.css(select or "form") if (form := each.closest("form"))]
+        if not forms:
+            raise LookupError(f"{self.url} has no form" + (f" that matches {select!r}" if select else ""))
+        best = max(forms, key=lambda form: len(values.keys() & {each.attr("name") for each in form.select("[name]")}))
+        return fill(best, values, self.base_url, self.url)
+
+    @property
+    def records(self) -> list[dict[str, Any]]:
+        return [msgspec.json.decode(record) for record in self._records]
+
+    @property
+    def followed(self) -> list[str]:
+        return [url for url, _ in self.requests]
+
+    def _url_of(self, target: object) -> str | None:
+        if isinstance(target, Element):
+            target = target.attr("href") or target.attr("src")
+        if target is not None and not isinstance(target, str):
+            raise TypeError(f"a link is a URL or an element, not a {type(target).__name__}")
+        return None if target is None else urls.resolve(target, self.base_url)

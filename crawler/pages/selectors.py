@@ -1,0 +1,72 @@
+"""One syntax for picking things out of a page: CSS or XPath, and what to take from each match."""
+
+import re
+from copy import deepcopy
+from functools import lru_cache
+from math import isfinite
+
+from turbohtml import Element, Node, XPath, parse
+
+from crawler import urls
+
+Value = str | float | bool
+_PART = re.compile(r"::(?:(text|html|markdown)|attr\(\s*([^\s)]+)\s*\))\s*$")
+_XPATH = re.compile(r"/|\.\.?/|\.\.?$|[(@]|[a-z-]+\(")
+_URL_ATTRIBUTES = ("href", "src", "action", "poster")
+
+
+class Selector:
+    """Raises ValueError for a selector that is not valid."""
+
+    def __init__(self, text: str) -> None:
+        part = _PART.search(text)
+        self._query = (text[: part.start()] if part else text).strip()
+        self._part, self._attribute = (part[1], part[2]) if part else ("text", "")
+        self._xpath = XPath(self._query) if _XPATH.match(self._query) else None
+        named = self._attribute or (self._query.rpartition("@")[2] if self._xpath and "@" in self._query else "")
+        self._is_url = named in _URL_ATTRIBUTES
+        self.matches(parse(""))
+
+    def matches(self, node: Node, first: bool = False) -> list[Node | Value]:
+        if self._xpath:
+            found = self._xpath(node)
+            return [*found[: 1 if first else None]] if isinstance(found, list) else [found]
+        if not self._query:
+            return [node]
+        if first and not self._attribute:
+            return [element] if (element := node.select_one(self._query)) else []
+        return [*node.select(self._query)]
+
+    def values(self, node: Node, base: str, first: bool = False) -> list[Value]:
+        values = (self._value(match, base) for match in self.matches(node, first))
+        return [value for value in values if value is not None]
+
+    def _value(self, match: Node | Value, base: str) -> Value | None:
+        if isinstance(match, Node):
+            if self._part == "html":
+                return match.html
+            if self._part == "markdown":
+                return markdown(match, base) if self._query else main_markdown(match, base)
+            if not self._attribute:
+                return " ".join(match.text.split())
+            attribute = match.attr(self._attribute) if isinstance(match, Element) else None
+            return None if attribute is None else self._value(attribute, base)
+        if isinstance(match, str):
+            return (self._is_url and urls.resolve(match, base)) or match.strip()
+        if isinstance(match, float):
+            return int(match) if match.is_integer() else match if isfinite(match) else None
+        return bool(match)
+
+
+selector = lru_cache(maxsize=1024)(Selector)
+
+
+def markdown(node: Node, base: str) -> str:
+    """Works on a copy, because making the links absolute changes the tree."""
+    copy = deepcopy(node)
+    copy.resolve_links(base)
+    return copy.to_markdown()
+
+
+def main_markdown(node: Node, base: str) -> str:
+    return markdown(node.select_one("main, [role=main]") or node.main_content() or node, base)

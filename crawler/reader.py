@@ -1,0 +1,214 @@
+"""A final answer becomes records and links: through the browser, the job's fields and the user's handler."""
+
+import asyncio
+import logging
+import traceback
+import zlib
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from crawler import clock, handlers, urls
+from crawler.errors import Retry, StateError, Transient
+from crawler.handlers import Handlers, Route
+from crawler.host import Turn
+from crawler.job.model import Job
+from crawler.journal import Journal
+from crawler.net.response import HTML_TYPES, Response
+from crawler.outputs.downloads import Download
+from crawler.pages import links
+from crawler.pages.extract import Extractor, MissingField
+from crawler.pages.page import Page, encode_record
+from crawler.patterns import Patterns
+from crawler.request import GONE, HANDLER_FAILED, Fate, Outcome, Plan, Request
+from crawler.robots import signals
+from crawler.scope import Scope
+from crawler.text import printable
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from crawler.render import Renderer
+
+MOST_LINKS = 100_000  # of one page
+_LINK_STEP = 5000
+_TRACEBACKS_SHOWN = 3
+log = logging.getLogger("crawler")
+
+
+class HandlerFailed(Exception):
+    def __init__(self, reason: str, kind: str = HANDLER_FAILED) -> None:
+        super().__init__(reason)
+        self.kind = kind
+
+
+class Reader:
+    def __init__(
+        self,
+        job: Job,
+        hooks: Handlers,
+        extractors: list[Extractor],
+        scope: Scope,
+        journal: Journal,
+        renderer: "Callable[[], Renderer]",
+    ) -> None:
+        self._extractors = extractors
+        self._job, self._hooks, self._scope, self._journal, self._renderer = job, hooks, scope, journal, renderer
+        self._tokens = job.agent.tokens
+        self._rendered = Patterns(job.render.match)
+        self._keeps_records = bool(job.state or job.output.path)
+        self._tracebacks = 0
+
+    def wants_body(self, head: Response, plan: Plan) -> bool:
+        """Whether a body is worth downloading even if it is large."""
+        if head.media_type in HTML_TYPES or plan.chosen or self._job.output.warc:
+            return True
+        route = self._hooks.find(head.url, plan)
+        if route and route.patterns.match(head.url) != "*":
+            return True
+        textual = head.media_type.startswith("text/") or head.media_type.endswith(("json", "xml"))
+        return (textual and bool(route or self._hooks.tap)) or not head.media_type
+
+    async def read(self, turn: Turn, request: Request, response: Response, download: Download | None) -> Outcome:
+        plan = request.plan
+        referrer = plan.referrer if plan.chain else request.referrer
+        page = Page(response, plan, turn.policy, self._tokens, request.depth, referrer)
+        outcome = self._verdict(request, response, download)
+        route = self._hooks.find(request.url, plan) if self._hooks and not (download and not plan.route) else None
+        if route and not (response.ok or response.status in route.statuses):
+            route = None
+        if self._withholds(page):
+            outcome.fate, outcome.kind = Fate.WITHHELD, "purpose refused"
+            outcome.reason = f"the site refuses the use {self._job.agent.purpose}"
+            outcome.digest, outcome.etag, outcome.modified = request.digest and GONE, None, None
+        elif outcome.records is not None:
+            page.file = download.keep() if download else None
+            if response.ok and page.is_html and (plan.render or (route and route.render) or self._renders(page)):
+                async with self._renderer().showing(page, response):
+                    await self._handle(page, route, outcome, response)
+            else:
+                await self._handle(page, route, outcome, response)
+            if route and not response.ok:
+                outcome.fate, outcome.kind = Fate.DONE, ""
+        if response.ok and not response.unread and not download:
+            turn.host.note_body(outcome.digest or 0)
+        outcome.links += [self._scope.admit(url, request.depth + 1, request.id, asked) for url, asked in page.requests]
+        if response.ok and page.is_html:
+            await self._follow(page, outcome)
+        return outcome
+
+    def _verdict(self, request: Request, response: Response, download: Download | None) -> Outcome:
+        outcome = Outcome(request, Fate.DONE, status=response.status, records=[])
+        if response.ok:
+            outcome.etag, outcome.modified = response.validator("ETag"), response.validator("Last-Modified")
+            content = f"{outcome.etag} {outcome.modified}".encode() if response.unread else response.body
+            outcome.digest = 1 + (download.checksum if download else zlib.crc32(content))
+            if response.unread:
+                outcome.kind, outcome.reason = "not downloaded", "it is large and not a page, and nothing asks for it"
+            return outcome
+        outcome.fate, outcome.kind = Fate.FAILED, f"HTTP {response.status}"
+        outcome.reason = f"it answered {outcome.kind}"
+        if request.digest is not None:  # an earlier visit found a page here
+            if response.status in (404, 410):
+                outcome.digest = GONE
+            else:
+                outcome.records = None  # that is no proof that it is gone, so its records stay
+        return outcome
+
+    def _withholds(self, page: Page) -> bool:
+        return bool(self._job.agent.purpose and signals.refuses(page.usage, self._job.agent.purpose))
+
+    def _renders(self, page: Page) -> bool:
+        return bool(self._rendered and self._rendered.match(page.url))
+
+    async def _handle(self, page: Page, route: Route | None, outcome: Outcome, response: Response) -> None:
+        if self._extractors and response.ok and page.is_html:
+            self._extract(page, outcome)
+        if not response.unread and (route or outcome.request.plan.route):
+            await self._run(route, page, outcome.request.plan)
+        if self._hooks.tap:
+            await self._hooks.tap(page)
+        outcome.records = page._records
+        plain = not (self._hooks or self._extractors or page._records)
+        if plain and self._keeps_records and outcome.digest != GONE:
+            outcome.records = [self._default_record(page)]
+
+    def _extract(self, page: Page, outcome: Outcome) -> None:
+        for extractor in self._extractors:
+            if extractor.patterns.match(page.url):
+                try:
+                    outcome.notes += extractor.run(page, self._job.hide(page.url))
+                except MissingField as error:
+                    raise HandlerFailed(str(error), "missing field") from None
+                except ValueError as error:
+                    raise HandlerFailed(f"{extractor.place}: {printable(str(error))}") from None
+
+    async def _run(self, route: Route | None, page: Page, plan: Plan) -> None:
+        seconds = self._job.limits.handler_seconds
+        handlers.in_handler.set(True)
+        try:
+            async with clock.budget(seconds) as timeout:
+                self._hooks.check_route(plan.route)
+                if route:
+                    await handlers.call(route.handler, page)
+                for _, asked in page.requests:
+                    self._hooks.check_route(asked.route)
+        except (Retry, StateError):
+            raise
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            task = asyncio.current_task()
+            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+                raise
+            if page._tab and (timeout.expired() or page._tab.is_closed() or "crash" in str(error)):
+                raise Transient("browser", "the tab hung or crashed") from None
+            hung = f"the handler took more than {seconds:g} s (limits.handler_seconds)\n" if timeout.expired() else ""
+            reason = self._job.hide(hung + _traceback(error.__cause__ or error if hung else error))
+            self._tracebacks += 1
+            if self._tracebacks <= _TRACEBACKS_SHOWN:
+                log.warning("the handler failed on %s\n%s", self._job.hide(page.url), reason)
+            raise HandlerFailed(reason) from error
+
+    def _default_record(self, page: Page) -> str:
+        hide = self._job.hide
+        record = {
+            "url": hide(page.url),
+            "status": page.status,
+            "content_type": page.content_type or None,
+            "title": page.title,
+            "depth": page.depth,
+            "referrer": page.referrer and hide(page.referrer),
+            "fetched_at": datetime.now(UTC),
+            "directives": sorted(map(printable, page.directives)),
+            "usage": page.usage,
+        }
+        if page.file:
+            record["file"] = page.file.relative_to(self._job.files.folder).as_posix()
+        return encode_record(record).decode()
+
+    async def _follow(self, page: Page, outcome: Outcome) -> None:
+        scope, request = self._scope, outcome.request
+        if "nofollow" in page.directives:
+            outcome.reason = outcome.reason or "its links were not followed, because it says nofollow"
+            return
+        references = page.references if self._job.scope.follow_links else []
+        if scope.files:
+            found = (urls.resolve(each, page.base_url) for each in page.references + links.embedded(page.html))
+            references += [url for url in found if url and scope.files.match(url)]
+        if len(references) > MOST_LINKS:
+            outcome.kind = "too many links"
+            outcome.reason = f"it has {len(references):,} links, of which the first {MOST_LINKS:,} were taken"
+            del references[MOST_LINKS:]
+        while len(references) > _LINK_STEP:  # in steps, so that other hosts get their turns
+            self._journal.batch.links += scope.admit_found(references[:_LINK_STEP], page.base_url, request)
+            del references[:_LINK_STEP]
+            await self._journal.committed()
+        outcome.links += scope.admit_found(references, page.base_url, request)
+
+
+def _traceback(error: BaseException) -> str:
+    """Without the crawler's own frames above the handler."""
+    frames, package = error.__traceback__, str(Path(__file__).parent)
+    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(package):
+        frames = frames.tb_next
+    lines = "".join(traceback.format_exception(type(error), error, frames)).rstrip().split("\n")
+    return "\n".join(map(printable, lines))[-10_000:]

@@ -1,0 +1,153 @@
+"""Questions about a job. Only the report's read the whole urls table."""
+
+from typing import Any, NamedTuple
+
+from crawler.request import Fate
+from crawler.store.database import Database, Row
+
+
+class UrlFacts(NamedTuple):
+    id: int
+    url: str
+    fate: str
+    kind: str
+    reason: str
+    status: int | None
+    depth: int
+    parent: int | None
+    settled_at: float | None
+    change: str | None
+
+
+class HostFacts(NamedTuple):
+    name: str
+    queued: int
+    done: int
+    failed: int
+    held: int
+    parked: str | None
+    waiting: str
+    owner: int | None
+    required_gap: float | None
+    least_gap: float | None
+
+
+_URL = ", ".join(UrlFacts._fields)
+
+
+def fates(db: Database) -> dict[str, dict[str, int]]:
+    found: dict[str, dict[str, int]] = {}
+    for fate, kind, n in db.execute("SELECT fate, kind, n FROM tallies WHERE host = '' AND n > 0"):
+        found.setdefault(fate, {})[kind] = n
+    return found
+
+
+def settled(db: Database) -> int:
+    waiting = (Fate.QUEUED, Fate.SKIPPED)
+    return sum(sum(kinds.values()) for fate, kinds in fates(db).items() if fate not in waiting)
+
+
+def record_count(db: Database) -> int:
+    return int(db.get("records") or 0)
+
+
+def notes(db: Database) -> dict[str, int]:
+    return dict(db.execute("SELECT name, n FROM notes"))
+
+
+def parked(db: Database, most: int) -> list[Row]:
+    sql = "SELECT name, queued, parked, troubled FROM hosts WHERE parked IS NOT NULL AND queued > 0"
+    return db.execute(f"{sql} ORDER BY troubled DESC, queued DESC LIMIT ?", most)
+
+
+def example(db: Database, fate: str, kind: str) -> tuple[str, str]:
+    sql = "SELECT url, reason FROM urls WHERE fate IN ('failed', 'held') AND fate = ? AND kind = ? LIMIT 1"
+    return db.execute(sql, fate, kind)[0]
+
+
+def moved(db: Database) -> list[Row]:
+    return db.execute("SELECT name, seed FROM hosts WHERE seed <> name LIMIT 5")
+
+
+def repeating(db: Database) -> list[Row]:
+    sql = """SELECT name, repeats FROM hosts WHERE repeats >= 20
+             AND 2 * repeats >= (SELECT sum(n) FROM tallies WHERE host = name AND fate = 'done')"""
+    return db.execute(f"{sql} ORDER BY repeats DESC LIMIT 3")
+
+
+def host_counts(db: Database) -> tuple[int, int]:
+    """How many hosts the job has met, and how many of them are finished."""
+    sql = "SELECT count(*), count(CASE WHEN queued > 0 THEN 1 END) FROM hosts WHERE crawled = 1"
+    total, unfinished = db.execute(sql)[0]
+    held = db.value("SELECT count(*) FROM tallies, hosts WHERE fate = 'held' AND n > 0 AND name = host AND queued = 0")
+    return total, total - unfinished - held
+
+
+def hosts(db: Database, most: int | None, name: str | None = None) -> list[HostFacts]:
+    """The hosts with most left to do come first."""
+    done, failed, held = (
+        f"CAST(COALESCE((SELECT sum(n) FROM tallies WHERE host = name AND fate = '{fate}'), 0) AS BIGINT)"
+        for fate in (Fate.DONE, Fate.FAILED, Fate.HELD)
+    )
+    which, params = ("name = ?", [name]) if name else ("crawled = 1", [])
+    sql = f"""SELECT name, queued, {done}, {failed}, {held}, parked, waiting, owner, required_gap, least_gap
+              FROM (SELECT * FROM hosts WHERE {which} ORDER BY queued DESC, name LIMIT ?) h
+              ORDER BY queued DESC, name"""
+    return [HostFacts(*row) for row in db.execute(sql, *params, most or 2**62)]
+
+
+def queued_on(db: Database, names: list[str]) -> dict[str, int]:
+    sql = "SELECT name, queued FROM hosts WHERE name IN (SELECT name FROM r)"
+    return dict(db.bulk("name TEXT", [(name,) for name in names], sql))
+
+
+def live_workers(db: Database, since: float) -> int:
+    rows = db.execute("SELECT id FROM workers WHERE task IS NOT NULL AND seen_at > ?", since)
+    return sum(not db.is_dead(worker) for (worker,) in rows)
+
+
+def url_by_key(db: Database, host: str, key: int) -> UrlFacts | None:
+    return _one_url(db, "host = ? AND key = ?", host, key)
+
+
+def url_by_id(db: Database, url_id: int) -> UrlFacts | None:
+    return _one_url(db, "id = ?", url_id)
+
+
+def url_with_a_body(db: Database, host: str, url: str) -> UrlFacts | None:
+    """A POST's key depends on its body, so it is looked for among its host's most recent URLs."""
+    return _one_url(db, "id > (SELECT max(id) FROM urls) - 200000 AND host || '' = ? AND url = ?", host, url)
+
+
+def _one_url(db: Database, condition: str, *params: Any) -> UrlFacts | None:
+    rows = db.execute(f"SELECT {_URL} FROM urls WHERE {condition} LIMIT 1", *params)
+    return UrlFacts(*rows[0]) if rows else None
+
+
+def attempts(db: Database, url_id: int) -> list[Row]:
+    return db.execute("SELECT at, reason FROM attempts WHERE url = ? ORDER BY at", url_id)
+
+
+def robots_body(db: Database, origin: str) -> str | None:
+    body: str | None = db.value("SELECT body FROM robots WHERE origin = ?", origin)
+    return body
+
+
+def statuses(db: Database) -> list[Row]:
+    return db.execute("SELECT status, count(*) FROM urls WHERE status IS NOT NULL GROUP BY status ORDER BY status")
+
+
+def answers_by_second(db: Database) -> list[Row]:
+    sql = "SELECT CAST(settled_at AS BIGINT), count(*) FROM urls WHERE status IS NOT NULL GROUP BY 1 ORDER BY 1"
+    return db.execute(sql)
+
+
+def failures(db: Database, most: int) -> list[UrlFacts]:
+    sql = f"SELECT {_URL} FROM urls WHERE fate IN ('failed', 'held') ORDER BY fate, kind LIMIT ?"
+    return [UrlFacts(*row) for row in db.execute(sql, most)]
+
+
+def refusals(db: Database, most: int) -> list[Row]:
+    sql = """SELECT host, reason, count(*), min(url) FROM urls WHERE fate IN ('refused', 'withheld')
+             GROUP BY host, reason ORDER BY 3 DESC LIMIT ?"""
+    return db.execute(sql, most)
