@@ -36,7 +36,7 @@ from crawler.threads import in_thread
 from crawler.worker import Worker
 
 if TYPE_CHECKING:
-    from crawler.render import Renderer
+    from crawler.render.browser import Renderer
 
 GRACE = 1.5  # seconds that requests under way get to finish, on a stop
 _OUTPUT_INTERVAL = 0.25
@@ -128,7 +128,7 @@ class Engine:
     def _browser(self) -> "Renderer":
         if self._renderer is None:
             with needs_extra("browser", "Rendering"):
-                from crawler.render import Renderer
+                from crawler.render.browser import Renderer
             self._renderer = Renderer(self.job, lambda: self.client, lambda name: self.frontier.host(name).jar)
         return self._renderer
 

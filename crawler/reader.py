@@ -28,7 +28,7 @@ from crawler.text import printable
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from crawler.render import Renderer
+    from crawler.render.browser import Renderer
 
 MOST_LINKS = 100_000  # of one page
 _LINK_STEP = 5000
@@ -147,7 +147,7 @@ class Reader:
         seconds = self._job.limits.handler_seconds
         handlers.in_handler.set(True)
         try:
-            async with clock.budget(seconds) as timeout:
+            async with (page._tab.budget if page._tab else clock.budget)(seconds) as timeout:
                 self._hooks.check_route(plan.route)
                 if route:
                     await handlers.call(route.handler, page)
@@ -159,7 +159,7 @@ class Reader:
             task = asyncio.current_task()
             if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
                 raise
-            if page._tab and (timeout.expired() or page._tab.is_closed() or "crash" in str(error)):
+            if page._tab and (timeout.expired() or page.browser.is_closed() or "crash" in str(error)):
                 raise Transient("browser", "the tab hung or crashed") from None
             hung = f"the handler took more than {seconds:g} s (limits.handler_seconds)\n" if timeout.expired() else ""
             reason = self._job.hide(hung + _traceback(error.__cause__ or error if hung else error))

@@ -1,7 +1,9 @@
 """From the words of a command to a job."""
 
 import argparse
+import json
 import tomllib
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,8 @@ from crawler.cli import SETTING_FLAGS
 from crawler.errors import JobError
 from crawler.job import load
 from crawler.job.model import Job
+from crawler.store import open_store
+from crawler.store.database import Database
 
 _NOT_DOMAINS = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml", ".tml")
 
@@ -31,11 +35,13 @@ def job_to_run(options: argparse.Namespace) -> Job:
     return load.from_settings({"seeds": targets, "name": name, "state": output.with_name(f"{name}.state"), **settings})
 
 
-def job_to_ask(word: str) -> tuple[Job, bool]:
-    """The job, and whether its settings are known. A state folder alone does not hold them."""
-    if Path(word).is_dir():
-        return load.from_settings({"state": word}), False
-    return load.from_file(Path(word), {}), True
+def job_to_ask(word: str) -> Job:
+    """A state folder stands for the job that last ran in it, as far as the state knows its settings."""
+    if not Path(word).is_dir():
+        return load.from_file(Path(word), {})
+    job = load.from_settings({"state": word})
+    with closing(open_store(job, create=False)) as db:
+        return load.from_settings({**json.loads(db.read(Database.get, "settings") or "{}"), "state": word})
 
 
 def _settings(options: argparse.Namespace) -> dict[str, Any]:

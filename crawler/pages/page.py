@@ -23,7 +23,9 @@ from crawler.request import PLAIN, Plan
 from crawler.robots import Policy, signals
 
 if TYPE_CHECKING:
-    from playwright.async_api import Page as Tab
+    from playwright.async_api import Page as BrowserPage
+
+    from crawler.render.tab import Tab
 
 
 def _to_plain(value: Any) -> Any:
@@ -165,11 +167,11 @@ class Page:
     # The browser
 
     @property
-    def browser(self) -> Tab:
+    def browser(self) -> BrowserPage:
         """Playwright's page, while the handler of a rendered page runs."""
         if self._tab is None:
             raise RuntimeError("this page is not open in a browser; give its route or request render=True")
-        return self._tab
+        return self._tab.page
 
     async def snapshot(self) -> None:
         """Read the browser's DOM again, after waiting, scrolling or clicking."""

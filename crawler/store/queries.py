@@ -83,17 +83,24 @@ def host_counts(db: Database) -> tuple[int, int]:
     return total, total - unfinished - held
 
 
-def hosts(db: Database, most: int | None, name: str | None = None) -> list[HostFacts]:
-    """The hosts with most left to do come first."""
-    done, failed, held = (
+def hosts(db: Database, most: int, name: str | None = None) -> list[HostFacts]:
+    """Those with most left to do come first. With `most` at 0, all of them."""
+    which, params = ("name = ?", [name]) if name else ("crawled = 1", [])
+    return _hosts(db, which, "queued DESC, name", *params, most or 2**62)
+
+
+def audit(db: Database, most: int) -> list[HostFacts]:
+    return _hosts(db, "least_gap IS NOT NULL", "least_gap - required_gap, name", most)
+
+
+def _hosts(db: Database, which: str, order: str, *params: object) -> list[HostFacts]:
+    counts = ", ".join(
         f"CAST(COALESCE((SELECT sum(n) FROM tallies WHERE host = name AND fate = '{fate}'), 0) AS BIGINT)"
         for fate in (Fate.DONE, Fate.FAILED, Fate.HELD)
     )
-    which, params = ("name = ?", [name]) if name else ("crawled = 1", [])
-    sql = f"""SELECT name, queued, {done}, {failed}, {held}, parked, waiting, owner, required_gap, least_gap
-              FROM (SELECT * FROM hosts WHERE {which} ORDER BY queued DESC, name LIMIT ?) h
-              ORDER BY queued DESC, name"""
-    return [HostFacts(*row) for row in db.execute(sql, *params, most or 2**62)]
+    sql = f"""SELECT name, queued, {counts}, parked, waiting, owner, required_gap, least_gap
+              FROM (SELECT * FROM hosts WHERE {which} ORDER BY {order} LIMIT ?) h ORDER BY {order}"""
+    return [HostFacts(*row) for row in db.execute(sql, *params)]
 
 
 def queued_on(db: Database, names: list[str]) -> dict[str, int]:

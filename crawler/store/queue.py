@@ -43,7 +43,7 @@ class Queue:
         if not links:
             return
         db = self._db
-        self._confine(links)
+        self.confine(links)
         last = db.value("SELECT max(id) FROM urls") or 0
         db.bulk(
             _LINK,
@@ -59,7 +59,7 @@ class Queue:
         if self._scope.depth is not None:
             self._keep_ways([link for link in links if link.parent])
 
-    def _confine(self, links: Sequence[Link]) -> None:
+    def confine(self, links: Sequence[Link]) -> None:
         """Skip the links to hosts that are not the job's."""
         doubtful = {(link.host,) for link in links if not link.any_host}
         sql = "SELECT name FROM r WHERE NOT EXISTS (SELECT 1 FROM hosts h WHERE h.name = r.name AND seed IS NOT NULL)"
@@ -90,7 +90,7 @@ class Queue:
         sql = f"SELECT id, fate, kind, url, depth, plan FROM urls WHERE {condition}"
         rows = self._db.execute(sql, *params)
         links = [self._scope.admit(url, depth, None, read_plan(plan)) for *_, url, depth, plan in rows]
-        self._confine(links)
+        self.confine(links)
         changes = []
         for (url_id, fate, kind, *_), link in zip(rows, links, strict=True):
             if (fate, kind) != (link.fate, link.kind):

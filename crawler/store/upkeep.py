@@ -95,6 +95,7 @@ class Upkeep:
                 "with --fresh, or use `crawler retry` to apply it only to failed and queued pages"
             )
         db.set("recipe", msgspec.json.encode(self._recipe).decode())
+        db.set("settings", _for_questions(self._job))
         db.set("ended", 0)
         db.execute("UPDATE hosts SET parked = NULL, troubled = 0, wake = 0 WHERE parked IS NOT NULL OR wake > 0")
         self._requeue(db, "fate IN ('failed', 'held') AND fate = 'held'")
@@ -187,6 +188,14 @@ class Upkeep:
                     reason = f"under scope.ignore_params it is the same as {twin}"
                     sql = "UPDATE urls SET fate = 'skipped', kind = ?, reason = ? WHERE id = ?"
                     db.execute(sql, DUPLICATE, reason, url_id)
+
+
+def _for_questions(job: Job) -> str:
+    """The settings that `why` needs when there is no job file. Regular expressions cannot be kept."""
+    scope = msgspec.structs.asdict(job.scope)
+    for name in ("include", "exclude"):
+        scope[name] = [pattern for pattern in scope[name] if isinstance(pattern, str)]
+    return msgspec.json.encode({"agent": job.agent, "scope": scope}).decode()
 
 
 def _wipe(db: Database) -> None:

@@ -1,0 +1,79 @@
+"""The commands that question a job's state: status, why, report, export and retry."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from crawler.cli.jobs import job_to_ask
+from crawler.errors import JobError
+from crawler.insight.status import status_of
+from crawler.job.check import checked_url
+from crawler.job.model import Job
+from crawler.scope import Scope
+from crawler.store import open_store
+from crawler.store.database import Database
+from crawler.text import counted, printable
+
+
+@contextmanager
+def _opened(options: argparse.Namespace) -> Iterator[tuple[Job, Database]]:
+    job = job_to_ask(options.job)
+    with closing(open_store(job, create=False)) as db:
+        yield job, db
+
+
+def _show(job: Job, text: str) -> None:
+    print("\n".join(map(printable, job.hide(text).split("\n"))))
+
+
+def status(options: argparse.Namespace) -> int:
+    with _opened(options) as (job, db):
+        standing = db.read(status_of, max(0, options.hosts))
+    _show(job, json.dumps(standing.as_json(), indent=2) if options.json else str(standing))
+    return 0
+
+
+def why(options: argparse.Namespace) -> int:
+    from crawler.insight.why import explain
+
+    url = checked_url(options.url, "the URL")
+    with _opened(options) as (job, db):
+        _show(job, "\n".join(db.read(explain, job, url)))
+    return 0
+
+
+def report(options: argparse.Namespace) -> int:
+    from crawler.insight.report import SIGNATURE, report_of
+
+    path = Path(options.output)
+    if path.exists() and path.stat().st_size:
+        with path.open("rb") as file:
+            if SIGNATURE.encode() not in file.read(500):
+                raise JobError(f"{path} exists and is not a report; move it away, or name another file")
+    with _opened(options) as (job, db):
+        path.write_text(db.read(report_of, job), encoding="utf-8")
+    print(f"The report is in {path}", file=sys.stderr)
+    return 0
+
+
+def export(options: argparse.Namespace) -> int:
+    from crawler.outputs import writer
+
+    path = options.output if options.output == "-" else str(Path(options.output).absolute())
+    with _opened(options) as (job, db):
+        writer.export(db, job, path, options.changes)
+    if path != "-":
+        print(f"The {'changes' if options.changes else 'records'} are in {options.output}", file=sys.stderr)
+    return 0
+
+
+def retry(options: argparse.Namespace) -> int:
+    from crawler.store.upkeep import retry_failed
+
+    with _opened(options) as (job, db):
+        count = db.write(retry_failed, Scope(job))
+    print(f"Queued {counted(count, 'failed URL')} again" + "; run the job to go on" * bool(count), file=sys.stderr)
+    return 0
