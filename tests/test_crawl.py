@@ -126,7 +126,9 @@ async def test_sitemaps_come_from_robots_or_the_usual_place_or_a_seed(serve, sta
         return "<urlset>" + "".join(f"<url><loc>{site.url(path)}</loc></url>" for path in paths) + "</urlset>"
 
     named, usual, seeded = serve(), serve(), serve()
-    named.routes["/robots.txt"] = answer(f"User-agent: *\nDisallow: /no\nSitemap: {named.url('/map')}\nSitemap: /no.xml")
+    named.routes["/robots.txt"] = answer(
+        f"User-agent: *\nDisallow: /no\nSitemap: {named.url('/map')}\nSitemap: /no.xml"
+    )
     named.routes["/map"] = answer(gzip.compress(listing(named, "/a", "/no").encode()), kind="text/html")
     usual.routes["/sitemap.xml"] = answer(listing(usual, "/b"), kind="text/xml")
     seeded.routes["/feed"] = answer(listing(seeded, "/c"), kind="application/xml")
