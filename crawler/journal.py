@@ -178,7 +178,8 @@ class Journal:
         ask, self.batch = Ask(self.batch, appetite=self._appetite), Batch()
         ask.batch.cookies = {jar.site: jar.dump() for jar in self._jars.changed}
         self._jars.changed.clear()
-        hosts, frontier.touched = frontier.touched, set()
+        hosts = {host for host in frontier.touched if frontier.hosts.get(host.name) is host}  # not those let go
+        frontier.touched = set()
         if last or now - self._swept_at > _SWEEP_INTERVAL:
             hosts, self._swept_at = set(frontier.hosts.values()), now
             ask.busy_hosts = sum(host.busy and not host.leaving for host in hosts)

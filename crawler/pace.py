@@ -60,7 +60,7 @@ class Backoff:
         return wait / 2 if wait > self.first / 4 else 0.0
 
 
-@dataclass(slots=True, weakref_slot=True)
+@dataclass(slots=True, weakref_slot=True, eq=False)
 class Seats:
     """The hosts of one IP address share a few seats. A host needs one to be asked, and it cools for the delay."""
 

@@ -126,4 +126,4 @@ def test_a_worker_that_is_cut_off_stops_fetching(serve, folder, cluster):
     cluster.start()
     assert last_request < cut_at + 5.2
     assert process.wait().code == 0
-    assert sorted(site.pages) == sorted(["/", *numbered(400)])
+    assert folder.urls() == sorted(map(site.url, ["/", *numbered(400)]))
