@@ -6,8 +6,9 @@ import runpy
 import signal
 import sys
 import traceback
-from collections.abc import AsyncGenerator, Callable, Container, Iterable
+from collections.abc import AsyncGenerator, Callable, Container, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack, cast
@@ -40,7 +41,9 @@ class Crawler:
 
     def __init__(self, *seeds: str | Iterable[str], **settings: Any) -> None:
         listed = [url for seed in seeds for url in ([seed] if isinstance(seed, str) else seed)]
-        self.job: Job = load.from_settings({"seeds": listed, **settings} if listed else settings)
+        self._settings = {"seeds": listed, **settings} if listed else settings
+        self.job: Job = load.from_settings(self._settings)
+        self._stop_reason: str | None = None
         self._handlers = Handlers()
         self._added: list[tuple[str, Plan]] = []
         self._engine: Engine | None = None
@@ -50,7 +53,7 @@ class Crawler:
     @classmethod
     def from_file(cls, path: str | PathLike[str], **settings: Any) -> "Crawler":
         """The job in a job file, with the handlers that it names."""
-        return for_job(load.from_file(Path(path), settings))
+        return with_handlers(partial(load.from_file, Path(path), settings))
 
     # Handlers
 
@@ -95,7 +98,7 @@ class Crawler:
 
     def run(self, *, fresh: bool = False, refresh: bool = False, replay: str | PathLike[str] | None = None) -> Summary:
         """Crawl until the job is done. Ctrl-C stops it cleanly, and then raises KeyboardInterrupt as usual."""
-        with stopping_on_signals(lambda number: self.stop(number.name)) as caught:
+        with stopping_on_signals(lambda number: self._interrupt(number.name)) as caught:
             summary = run_to_end(self.crawl(fresh=fresh, refresh=refresh, replay=replay))
         if caught:
             signal.raise_signal(caught[0])
@@ -109,6 +112,11 @@ class Crawler:
 
     def stop(self, reason: str = "the program") -> None:
         """End the crawl soon, keeping what is done. Any thread may call it."""
+        if self._crawling:
+            self._interrupt(reason)
+
+    def _interrupt(self, reason: str) -> None:
+        self._stop_reason = reason  # for a crawl that is only just starting
         if self._engine and self._loop and not self._loop.is_closed():
             self._loop.call_soon_threadsafe(self._engine.stop, reason)
 
@@ -125,9 +133,11 @@ class Crawler:
                 start = Start(fresh=True, helper=start.helper, on_ready=start.on_ready)
             engine = self._engine or await self._open(load.for_replay(self.job) if replay else self.job, True, replay)
             engine.scheduler.backlog = min(engine.scheduler.backlog, backlog or sys.maxsize)
+            if self._stop_reason:
+                engine.stop(self._stop_reason)
             summary = await engine.crawl(start, self._added)
         finally:
-            self._crawling = False
+            self._crawling, self._stop_reason = False, None
             await self._close()
         if was_open:
             await self.__aenter__()
@@ -173,10 +183,11 @@ def _target(target: str | Form) -> str | Form:
     return target if isinstance(target, Form) else checked_url(target, "the URL")
 
 
-def for_job(job: Job) -> Crawler:
+def with_handlers(load_job: Callable[[Mapping[str, Any]], Job]) -> Crawler:
+    """A job with the handlers that it names. Their file's own settings hold wherever the job is silent."""
+    job = load_job({})
     crawler = _load_handlers(Path(job.handlers)) if job.handlers else Crawler()
-    job.seeds = job.seeds or crawler.job.seeds
-    crawler.job = job
+    crawler.job = load_job(crawler._settings) if crawler._settings else job
     return crawler
 
 
@@ -207,7 +218,7 @@ async def crawl(*seeds: str | Iterable[str], **settings: Any) -> AsyncGenerator[
         await taken
 
     crawler._handlers.tap = hand_over
-    running = asyncio.create_task(crawler._crawl(Start(), backlog=_READ_AHEAD + len(crawler.job.seeds)))
+    running = asyncio.create_task(crawler._crawl(Start(), backlog=_READ_AHEAD))
     running.add_done_callback(lambda _: handed.put_nowait(None))
     try:
         while item := await handed.get():

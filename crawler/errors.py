@@ -61,5 +61,6 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise JobError(
-            f"{feature} needs the {extra!r} extra ({error.name} is missing): pip install 'polite-crawler[{extra}]'"
+            f"{feature} needs the {extra!r} extra ({error.name} is missing): pip install 'polite-crawler[{extra}]', "
+            f"or from a clone, pip install '.[{extra}]'"
         ) from None

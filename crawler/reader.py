@@ -137,7 +137,7 @@ class Reader:
         for extractor in self._extractors:
             if extractor.patterns.match(page.url):
                 try:
-                    outcome.notes += extractor.run(page, self._job.hide(page.url))
+                    outcome.notes += extractor.run(page, self._job.hide_in_url(page.url))
                 except MissingField as error:
                     raise HandlerFailed(str(error), "missing field") from None
                 except ValueError as error:
@@ -169,7 +169,7 @@ class Reader:
             raise HandlerFailed(reason) from error
 
     def _default_record(self, page: Page) -> str:
-        hide = self._job.hide
+        hide = self._job.hide_in_url
         record = {
             "url": hide(page.url),
             "status": page.status,

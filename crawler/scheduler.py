@@ -35,7 +35,7 @@ class Scheduler:
     def __init__(self, job: Job, frontier: Frontier, journal: Journal, addresses: Addresses, concurrency: int) -> None:
         self.tasks: set[asyncio.Task[None]] = set()
         self.crash: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.backlog = concurrency  # pages that may be fetched or handled at once
+        self.backlog = concurrency  # fetched pages that may be with their handlers at once
         self.taking_pages = False
         self._visits: dict[asyncio.Task[None], Turn] = {}
         self._job, self._frontier, self._journal, self._addresses = job, frontier, journal, addresses
@@ -140,14 +140,17 @@ class Scheduler:
                     return
         except Exception as error:
             self._fail(error)
-        journal.saturated = self._requests >= self._concurrency or len(self._visits) >= self.backlog
+        journal.saturated = self._requests >= self._concurrency or self._clogged()
         if self._requests < self._concurrency:
             self._wake_at(frontier.next_time(self._wants_pages()), now)
         if journal.batch.outcomes and (not self.tasks or not journal.has_room):
             journal.hurry(idle=True)
 
     def _wants_pages(self) -> bool:
-        return self.taking_pages and len(self._visits) < self.backlog and self._journal.has_room
+        return self.taking_pages and not self._clogged() and self._journal.has_room
+
+    def _clogged(self) -> bool:
+        return len(self._visits) - self._requests >= self.backlog
 
     def _wake_at(self, due: float, now: float) -> None:
         def ring() -> None:

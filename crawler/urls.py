@@ -1,6 +1,8 @@
 """URLs in one form. A URL is resolved once, as a browser would, and that string is stored, judged and sent."""
 
 import re
+from hashlib import sha256
+from urllib.parse import unquote
 
 from ada_url import join_url, normalize_url
 
@@ -63,3 +65,12 @@ def twins(url: str) -> set[str]:
     scheme, _, authority = origin_of(url).partition("://")
     bare = authority.removeprefix("www.")
     return {f"{each}://{www}{bare}" for each in (scheme, "https") for www in ("", "www.")}
+
+
+def file_name(url: str) -> str:
+    """host/stem-hash.suffix. The hash keeps URLs apart, and makes no name a reserved one or a user's own."""
+    last = unquote(target_of(url).partition("?")[0].rpartition("/")[2])
+    stem, suffix = named.groups() if (named := re.fullmatch(r"(.+)(\.[A-Za-z0-9]{1,8})", last)) else (last, "")
+    stem = re.sub(r"[^\w-]+", "-", stem).strip("-")[:40] or "file"
+    host = re.sub(r"[^\w.-]", "_", host_of(url))[:200].strip(".") or "host"
+    return f"{host}/{stem}-{sha256(url.encode()).hexdigest()[:12]}{suffix.lower()}"

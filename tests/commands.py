@@ -1,4 +1,4 @@
-"""Running the `crawler` command in a folder, as a user would."""
+"""Running jobs as a user would: from Python, or with the `crawler` command in a folder."""
 
 import json
 import subprocess
@@ -7,8 +7,14 @@ import tempfile
 import time
 from dataclasses import dataclass
 
+from crawler import Crawler
+
 QUICK = {"delay": 0, "retry_delay": 0.02, "timeout": 5}  # as keywords
 _QUICK_TABLES = {"politeness": {"delay": 0}, "network": {"retry_delay": 0.02, "timeout": 5}}
+
+
+async def run(*seeds, **settings):
+    return await Crawler(*seeds, **QUICK | settings).crawl()
 
 
 @dataclass

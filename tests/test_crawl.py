@@ -8,12 +8,8 @@ import pytest
 
 from crawler import Crawler, crawl
 
-from commands import QUICK
+from commands import QUICK, run
 from web import answer, html, moved, numbered, page
-
-
-async def run(*seeds, **settings):
-    return await Crawler(*seeds, **QUICK | settings).crawl()
 
 
 async def test_every_url_gets_a_fate(serve, state, folder):

@@ -8,14 +8,10 @@ import pytest
 
 from crawler import Crawler
 
-from commands import QUICK
+from commands import QUICK, run
 from web import Answer, answer, least_gap, most_at_once, moved, numbered, page
 
 KEEP_OUT = answer("User-agent: *\nDisallow: /private")
-
-
-async def run(*seeds, **settings):
-    return await Crawler(*seeds, **QUICK | settings).crawl()
 
 
 @pytest.mark.parametrize("outage", [answer(status=503), answer(status=429), Answer(reset=True)])

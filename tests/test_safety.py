@@ -9,12 +9,8 @@ import trustme
 from crawler import Crawler
 from crawler.net.addresses import is_public
 
-from commands import QUICK
+from commands import QUICK, run
 from web import moved, page
-
-
-async def run(*seeds, **settings):
-    return await Crawler(*seeds, **QUICK | settings).crawl()
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,9 @@
 import argparse
 import json
 import tomllib
+from collections.abc import Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +19,14 @@ from crawler.store.database import Database
 _NOT_DOMAINS = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml", ".tml")
 
 
-def job_to_run(options: argparse.Namespace) -> Job:
+def job_to_run(options: argparse.Namespace, beneath: Mapping[str, Any]) -> Job:
     settings = _settings(options)
     targets: list[str] = options.targets
     files = [each for each in targets if "://" not in each and (each.lower().endswith(".toml") or Path(each).is_file())]
     if files and len(targets) > 1:
         raise JobError("give one job file, or URLs, but not both")
     if files and not files[0].lower().endswith(_NOT_DOMAINS):
-        return load.from_file(Path(files[0]), settings)
+        return load.from_file(Path(files[0]), settings, beneath)
     for target in targets:
         if ("/" not in target and target.lower().endswith(_NOT_DOMAINS)) or files:
             raise JobError(f"{target} is not a URL or a job file; for a list of seeds, use --seeds-file {target}")
@@ -32,16 +34,20 @@ def job_to_run(options: argparse.Namespace) -> Job:
         raise JobError("give a job file or a URL, as in: crawler run https://example.com/")
     output = Path(settings.setdefault("output", "pages.jsonl"))
     name = "pipe" if output.name == "-" else output.name.partition(".")[0] or "pages"
-    return load.from_settings({"seeds": targets, "name": name, "state": output.with_name(f"{name}.state"), **settings})
+    usual = {"seeds": targets, "name": name, "state": output.with_name(f"{name}.state")}
+    return load.from_settings(usual | settings, beneath)
 
 
 def job_to_ask(word: str) -> Job:
-    """A state folder stands for the job that last ran in it, as far as the state knows its settings."""
+    """Questions run no handlers. So the state supplies the settings that their file gave, or that flags did."""
+    load_job = partial(load.from_settings, {"state": word})
     if not Path(word).is_dir():
-        return load.from_file(Path(word), {})
-    job = load.from_settings({"state": word})
+        load_job = partial(load.from_file, Path(word), {})
+    job = load_job({})
+    if job.seeds and not job.handlers:
+        return job
     with closing(open_store(job, create=False)) as db:
-        return load.from_settings({**json.loads(db.read(Database.get, "settings") or "{}"), "state": word})
+        return load_job(json.loads(db.read(Database.get, "settings") or "{}"))
 
 
 def _settings(options: argparse.Namespace) -> dict[str, Any]:

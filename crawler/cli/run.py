@@ -10,15 +10,14 @@ import sys
 import tempfile
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from crawler.api import Crawler, for_job
+from crawler.api import Crawler, with_handlers
 from crawler.cli.jobs import job_to_run
 from crawler.cli.progress import Progress
 from crawler.engine import Start
 from crawler.errors import JobError
-from crawler.job import load
-from crawler.job.model import Job
 from crawler.running import run_to_end, stopping_on_signals
 from crawler.summary import Summary
 
@@ -26,7 +25,8 @@ _LAST_MOMENT = 2.8  # seconds after a signal. Leaving at once is always safe; it
 
 
 def run(options: argparse.Namespace) -> int:
-    job = job_to_run(options)
+    crawler = with_handlers(partial(job_to_run, options))
+    job = crawler.job
     if not 1 <= options.workers <= 256:
         raise JobError("--workers must be from 1 to 256")
     replay = None
@@ -39,7 +39,7 @@ def run(options: argparse.Namespace) -> int:
     helpers = _Helpers(0 if options.helper or replay else options.workers - 1, options.words)
     start = Start(options.fresh and not options.helper, options.refresh, options.helper, helpers.start)
     try:
-        return _crawl(job, start, "quiet" if options.helper else options.log, replay, helpers)
+        return _crawl(crawler, start, "quiet" if options.helper else options.log, replay, helpers)
     finally:
         helpers.finish()
 
@@ -52,16 +52,16 @@ def demo(options: argparse.Namespace) -> int:
             print(f"The demo site is at {url} (Ctrl-C ends it)", file=sys.stderr, flush=True)
             threading.Event().wait()
         print(f"Crawling the demo site at {url}, whose robots.txt forbids /private/", file=sys.stderr)
-        settings = {"seeds": url, "token": "DemoBot", "contact": url, "delay": 0.1, "output": "-", "state": folder}
-        return _crawl(load.from_settings(settings), Start(), "text", None, _Helpers(0, []))
+        crawler = Crawler(url, token="DemoBot", contact=url, delay=0.1, output="-", state=folder)
+        return _crawl(crawler, Start(), "text", None, _Helpers(0, []))
 
 
-def _crawl(job: Job, start: Start, log: str, replay: str | None, helpers: "_Helpers") -> int:
+def _crawl(crawler: Crawler, start: Start, log: str, replay: str | None, helpers: "_Helpers") -> int:
     _raise_file_limit()
-    crawler = for_job(job)
+    job = crawler.job
 
     def stop(number: signal.Signals) -> None:
-        crawler.stop(number.name)
+        crawler._interrupt(number.name)
         helpers.stop()
         _leave_in(_LAST_MOMENT if len(caught) == 1 else 0, 128 + number)
 
@@ -102,7 +102,7 @@ def _raise_file_limit() -> None:
 
 def _stop_with_parent(crawler: Crawler) -> None:
     os.read(sys.stdin.fileno(), 1)  # the pipe closes when the parent says so, or dies
-    crawler.stop("its parent")
+    crawler._interrupt("its parent")
     _leave_in(_LAST_MOMENT, 1)
 
 

@@ -47,8 +47,17 @@ def nest(data: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
             table = table.setdefault(step, {})
             if not isinstance(table, dict):
                 raise JobError(f"{step} must be a table, written as [{step}]")
-        table[key] = {**table.get(key, {}), **value} if isinstance(value, Mapping) else value
+        table.update(overlay(table, {key: dict(value) if isinstance(value, Mapping) else value}))
     return data
+
+
+def overlay(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+    """Tables merge. Any other value of `upper` wins."""
+    merged = lower | upper
+    for key in lower.keys() & upper.keys():
+        if isinstance(lower[key], dict) and isinstance(upper[key], dict):
+            merged[key] = overlay(lower[key], upper[key])
+    return merged
 
 
 def convert(data: dict[str, Any]) -> Job:

@@ -9,25 +9,25 @@ from pathlib import Path
 from typing import Any
 
 from crawler.errors import JobError
-from crawler.job.check import check
-from crawler.job.convert import convert, nest
+from crawler.job.check import check, is_public_header
+from crawler.job.convert import convert, nest, overlay
 from crawler.job.model import Job, Politeness
 
 MOST_BYTES = 16_000_000
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
-def from_settings(settings: Mapping[str, Any]) -> Job:
-    return check(convert(nest({}, settings)), Path.cwd())
+def from_settings(settings: Mapping[str, Any], beneath: Mapping[str, Any] = {}) -> Job:
+    return check(convert(nest(nest({}, beneath), settings)), Path.cwd())
 
 
-def from_file(path: Path, settings: Mapping[str, Any]) -> Job:
+def from_file(path: Path, settings: Mapping[str, Any], beneath: Mapping[str, Any] = {}) -> Job:
     """The job in a TOML file, with `settings` laid over it. Its paths are relative to the file."""
     try:
         data = _read(path)
         secrets: list[str] = []
-        data = nest(_expand(data, secrets), settings)
-        job = convert({"name": path.stem, "state": f"{path.stem}.state", **data})
+        data = {"name": path.stem, "state": f"{path.stem}.state", **_expand(data, secrets)}
+        job = convert(nest(overlay(nest({}, beneath), data), settings))
         job.secrets += secrets
         job.output.path = job.output.path or "pages.jsonl"
         if not job.seeds and not job.seeds_file and not job.handlers:
@@ -81,18 +81,21 @@ def _syntax_advice(text: str, error: str) -> str:
     return ""
 
 
-def _expand(value: Any, secrets: list[str]) -> Any:
-    """Replace each ${NAME} with that environment variable. One that stands in a URL's query is a secret."""
+def _expand(value: Any, secrets: list[str], in_header: bool = False) -> Any:
+    """Replace each ${NAME} with that environment variable. One in a header or in a URL's query is a secret."""
 
     def look_up(match: re.Match[str]) -> str:
         if match[1] not in os.environ:
             raise JobError(f"the environment variable {match[1]} is not set")
-        if "?" in match.string[: match.start()]:
+        if in_header or "?" in match.string[: match.start()]:
             secrets.append(os.environ[match[1]])
         return os.environ[match[1]]
 
     if isinstance(value, dict):
-        return {key: _expand(item, secrets) for key, item in value.items()}
+        return {
+            key: _expand(item, secrets, not is_public_header(key) if in_header else key == "headers")
+            for key, item in value.items()
+        }
     if isinstance(value, list):
         return [_expand(item, secrets) for item in value]
     return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value

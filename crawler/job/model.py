@@ -135,3 +135,10 @@ class Job(Section):
         for secret in self.secrets:
             text = text.replace(secret, "[secret]")
         return text
+
+    def hide_in_url(self, url: str) -> str:
+        """Only in the query: a password such as "admin" must not garble the path in a record."""
+        if not self.secrets:
+            return url
+        address, mark, query = url.partition("?")
+        return address + mark + self.hide(query)

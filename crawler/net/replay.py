@@ -47,7 +47,7 @@ class Replay:
     async def fetch(
         self, url: str, plan: Plan, headers: CIMultiDict[str], choose: Choose, on_send: Callable[[], None], gap: float
     ) -> Response:
-        key = self._job.hide(url), request_name(self._job, url, plan)
+        key = self._job.hide_in_url(url), request_name(self._job, url, plan)
         place = self._index.execute("SELECT offset FROM places WHERE url = ? AND request = ?", key).fetchone()
         if place is None and urls.target_of(url) == "/robots.txt":
             return Response(url, 404, CIMultiDictProxy(CIMultiDict()))

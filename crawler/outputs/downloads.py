@@ -1,27 +1,13 @@
 """Files such as images and PDFs, streamed to a folder under names that a site cannot abuse."""
 
-import hashlib
-import re
 import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
-from urllib.parse import unquote
 
 from crawler import urls
 from crawler.errors import StateError
 from crawler.request import Plan
-
-_UNSAFE = re.compile(r"[^\w-]+")
-
-
-def safe_name(url: str) -> str:
-    """host/stem-hash.suffix. The hash keeps URLs apart, and makes no name a reserved one or a user's own."""
-    last = unquote(urls.target_of(url).partition("?")[0].rpartition("/")[2])
-    stem, suffix = named.groups() if (named := re.fullmatch(r"(.+)(\.[A-Za-z0-9]{1,8})", last)) else (last, "")
-    stem = _UNSAFE.sub("-", stem).strip("-")[:40] or "file"
-    host = re.sub(r"[^\w.-]", "_", urls.host_of(url))[:200].strip(".") or "host"
-    return f"{host}/{stem}-{hashlib.sha256(url.encode()).hexdigest()[:12]}{suffix.lower()}"
 
 
 class Download:
@@ -29,7 +15,7 @@ class Download:
 
     def __init__(self, folder: str, url: str, plan: Plan) -> None:
         self.checksum = 0
-        self._path = Path(folder, safe_name(plan.chain[0] if plan.chain else url))
+        self._path = Path(folder, urls.file_name(plan.chain[0] if plan.chain else url))
         self._part = self._path.with_name(f".{self._path.name}.part")
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)

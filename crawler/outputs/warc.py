@@ -34,7 +34,7 @@ def request_name(job: Job, url: str, plan: Plan) -> str:
     """A login is known by its URL alone: even a hash of its body would help to guess the password."""
     if plan.login or not (plan.body or plan.salt):
         return plan.method + ("+" if plan.salt else "")
-    return f"{plan.method} {plan.salt or plan.fingerprint(job.hide(url))}"
+    return f"{plan.method} {plan.salt or plan.fingerprint(job.hide_in_url(url))}"
 
 
 class Archivist:
@@ -46,7 +46,7 @@ class Archivist:
         """None for a download or a 304: their bodies are not at hand."""
         if response.status == 304 or response.unread or len(response.body) != response.size:
             return None
-        url, body = self._job.hide(response.url), response.body
+        url, body = self._job.hide_in_url(response.url), response.body
         for secret in self._job.secrets:
             body = body.replace(secret.encode(), b"[secret]")
         kept = [(n, self._text(v)) for n, v in response.headers.items() if n.lower() not in _LEFT_OUT]

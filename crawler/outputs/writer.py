@@ -73,6 +73,8 @@ def refuse_existing(job: Job) -> None:
     """For a job that has no state yet, so that a refusal leaves nothing behind."""
     for path in map(Path, paths_of(job)):
         if path.name != "-" and path.exists() and path.stat().st_size:
+            if not job.state:
+                raise JobError(f"{path} exists, and a job with no state cannot go on with it; move it away first")
             raise not_ours(path)
 
 
@@ -129,7 +131,7 @@ class Output:
 def export(db: Database, job: Job, path: str, changes: bool) -> None:
     if kind_of(path) == "warc" and not db.read(CAPTURES.version)[1]:
         raise JobError("the job kept no pages to write as WARC; that needs output.warc while it runs")
-    output = Output(db, path, Changes(hide=job.hide) if changes else RECORDS)
+    output = Output(db, path, Changes(hide=job.hide_in_url) if changes else RECORDS)
     try:
         if not output.advance(final=True, rebuild=True):
             raise JobError(f"the running job is writing {path}; export to another file")

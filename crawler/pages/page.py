@@ -15,7 +15,6 @@ from turbohtml import Document, Element
 
 from crawler import urls
 from crawler.net.response import HTML_TYPES, Response
-from crawler.outputs.downloads import safe_name
 from crawler.pages import links
 from crawler.pages.forms import Form, Queueing, fill, planned
 from crawler.pages.selectors import Value, main_markdown, selector
@@ -207,7 +206,7 @@ class Page:
         """Queue a file, from any host, for the files folder. Gives the name that it will have there."""
         if url := self._url_of(target):
             self.requests.append((url, Plan(kind="file", chosen=True)))
-        return url and safe_name(url)
+        return url and urls.file_name(url)
 
     def form(self, values: Mapping[str, Any] | None = None, *, select: str | None = None) -> Form:
         """The page's form with its hidden fields and `values`. Without `select`, the one that has most of those."""

@@ -1,0 +1,157 @@
+"""Pages built by JavaScript, judged from the servers' logs."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+from crawler import Crawler
+
+from commands import QUICK
+from web import answer, data, html, least_gap, moved, numbered, page
+
+pytestmark = pytest.mark.usefixtures("chromium")
+RULES = answer("User-agent: *\nDisallow: /private")
+BUILT = """<script src=/app.js></script><img src=/a.png><body><script>
+fetch("/api").then(r => r.json()).then(name => document.body.innerHTML = `<h1>${name}</h1><a href=/found>a</a>`)</script>"""
+
+
+def script(source):
+    return answer(source, kind="text/javascript")
+
+
+@pytest.fixture
+def make(folder):
+    def crawler_for(*seeds, **settings):
+        return Crawler(*seeds, **QUICK | {"timeout": 20, "output": folder.path / "pages.jsonl"} | settings)
+
+    return crawler_for
+
+
+async def test_a_job_file_renders_matching_pages_and_shares_their_scripts(serve, make, folder):
+    site = serve({"/": page(*numbered(3, "/app/")), "*": html(BUILT), "/api": data("Assam"), "/found": page()})
+    site.routes["/app.js"] = script("")
+    extract = {"match": "/app/*", "fields": {"name": "h1"}}
+    await make(site.url(), render={"match": "/app/*", "wait_for": "h1"}, extract=extract).crawl()
+    assert [record["name"] for record in folder.records()] == ["Assam"] * 3
+    assert site.counts == dict.fromkeys(["/robots.txt", "/", *numbered(3, "/app/"), "/app.js", "/found"], 1) | {
+        "/api": 3
+    }
+
+
+async def test_every_request_of_the_browser_passes_the_gate_the_pace_and_the_guard(serve, make):
+    inner = serve()
+    with socket.create_server(("127.0.0.1", 0)) as bystander:
+        port = bystander.getsockname()[1]
+        markup = f"""<script src=/private/js></script><iframe src=/frame></iframe><iframe src=/private/frame></iframe>
+        <link rel=prefetch href=/private/prefetch><link rel=preconnect href=http://127.0.0.1:{port}><script>
+        for (const url of ["/ok", "/private/xhr", "/hop", "{inner.url()}"]) fetch(url).catch(() => 0)
+        new Worker("/worker.js"); new WebSocket("ws://127.0.0.1:{port}/"); new EventSource("/private/events")
+        navigator.sendBeacon("/private/beacon"); navigator.serviceWorker?.register("/private/sw.js")
+        window.open("/private/popup")</script>"""
+        site = serve({"/robots.txt": RULES, "/": html(markup), "/hop": moved("/private/target")})
+        site.routes["/frame"] = html("<script>fetch('/from-frame'); fetch('/private/from-frame')</script>")
+        site.routes["/worker.js"] = script(
+            f"fetch('/from-worker'); fetch('/private/from-worker'); new WebSocket('ws://127.0.0.1:{port}/')"
+        )
+        summary = await make(site.url(), token="TeaBot", delay=0.05, follow_links=False, render={"match": "/"}).crawl()
+        bystander.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            bystander.accept()
+    assert sorted(site.pages) == ["/", "/frame", "/from-frame", "/from-worker", "/hop", "/ok", "/worker.js"]
+    assert (summary.pages, inner.hits, least_gap(site.hits) >= 0.05) == (1, [], True)
+    assert all(hit.headers["User-Agent"].startswith("TeaBot") for hit in site.hits)
+
+
+async def test_waiting_for_the_pace_does_not_count_against_the_page(serve, make, folder):
+    tags = "".join(f"<script src=/{number}.js></script>" for number in range(7))
+    site = serve({"/": html(f"<title>0</title>{tags}"), "*": script("document.title++")})
+    await make(site.url(), delay=1, timeout=5, retries=0, render={"match": "/"}).crawl()
+    assert [record["title"] for record in folder.records()] == ["7"]
+
+
+async def test_a_handler_can_drive_the_browser_with_the_crawls_cookies(serve, make, folder):
+    click = "document.cookie = 'js=2'; fetch('/api').then(r => r.text()).then(t => document.body.innerHTML = `<p>${t}`)"
+    site = serve({"/": page("/app", Set_Cookie="id=1"), "/app": html(f'<button onclick="{click}">more</button>')})
+    site.routes["/api"] = lambda hit: answer(hit.headers["Cookie"])
+    job = make(site.url())
+
+    @job.on("/app", render=True)
+    async def app(each):
+        await each.browser.click("button")
+        await each.browser.wait_for_selector("p")
+        await each.snapshot()
+        each.emit({"sent": each.get("p")})
+
+    await job.crawl()
+    assert folder.records() == [{"sent": "id=1; js=2"}]
+
+
+async def test_a_request_or_a_fetch_can_ask_for_the_browser(serve, make, folder):
+    site = serve({"/": page(), "*": html("<script>document.title = 'built'</script>")})
+    job = make(site.url(), render={"tabs": 1})
+    job.on("/")(lambda each: each.follow("/app", render=True))
+
+    @job.on("/app")
+    async def app(each):
+        each.emit({"own": each.title, "fetched": (await job.fetch(site.url("/more"), render=True)).title})
+
+    await job.crawl()
+    assert folder.records() == [{"own": "built", "fetched": "built"}]
+
+
+async def test_a_hung_tab_costs_one_attempt(serve, make, folder):
+    site = serve({"/": page("/hang", "/fine"), "/hang": [html("<script>for (;;);</script>"), page(title="second")]})
+    summary = await make(site.url(), timeout=6, render={"match": ["/hang", "/fine"]}).crawl()
+    assert (summary.pages, site.counts["/hang"], folder.records()[-1]["title"]) == (3, 2, "second")
+
+
+def descendants(pid):
+    table = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid=,stat="], text=True)
+    parents = {
+        int(child): int(parent) for child, parent, state in map(str.split, table.splitlines()) if state[0] != "Z"
+    }
+    family = {pid}
+    while born := {child for child, parent in parents.items() if parent in family} - family:
+        family |= born
+    return (family - {pid}), set(parents)
+
+
+async def test_a_crashed_browser_costs_one_attempt(serve, make, folder):
+    site = serve()
+    job, others = make(site.url()), descendants(os.getpid())[0]
+
+    @job.on(render=True)
+    async def handle(each):
+        if site.counts["/"] == 1:
+            session = await each.browser.context.browser.new_browser_cdp_session()
+            started = (await session.send("SystemInfo.getProcessInfo"))["processInfo"]
+            os.kill(next(process["id"] for process in started if process["type"] == "browser"), signal.SIGKILL)
+        each.emit({"sum": await each.browser.evaluate("1 + 1")})
+
+    await job.crawl()
+    assert (folder.records(), site.counts["/"]) == ([{"sum": 2}], 2)
+    assert len(descendants(os.getpid())[0] - others) <= 1  # ps itself
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_no_browser_outlives_the_crawler(serve, folder, number):
+    site = serve({"/": html("<script src=/slow.js></script>"), "/slow.js": page(after=60)})
+    process = folder.job(site.url(), render={"match": ["*"]}, network={"timeout": 60}).start()
+    browser, _ = descendants(process.until(lambda: site.on("/slow.js")).popen.pid)
+    process.popen.send_signal(number)
+    deadline = time.monotonic() + 30
+    while (alive := browser & descendants(0)[1]) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert (len(browser) > 1, alive, "Traceback" in process.wait().err) == (True, set(), False)
+
+
+def test_a_job_that_renders_nothing_loads_no_browser(serve):
+    source = (
+        f"import sys, crawler; crawler.Crawler({serve().url()!r}, delay=0).run(); print('playwright' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", source], text=True) == "False\n"
