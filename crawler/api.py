@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import AsyncGenerator, Callable, Container, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -108,7 +109,7 @@ class Crawler:
         self, *, fresh: bool = False, refresh: bool = False, replay: str | PathLike[str] | None = None
     ) -> Summary:
         """`run`, for a program that has its own event loop."""
-        return await self._crawl(Start(fresh, refresh), str(replay) if replay else None)
+        return await self._crawl(Start(fresh, refresh, str(replay) if replay else None))
 
     def stop(self, reason: str = "the program") -> None:
         """End the crawl soon, keeping what is done. Any thread may call it."""
@@ -120,18 +121,18 @@ class Crawler:
         if self._engine and self._loop and not self._loop.is_closed():
             self._loop.call_soon_threadsafe(self._engine.stop, reason)
 
-    async def _crawl(self, start: Start, replay: str | None = None, backlog: int | None = None) -> Summary:
+    async def _crawl(self, start: Start, backlog: int | None = None) -> Summary:
         if self._crawling:
             raise JobError("this Crawler is crawling already")
         if not (self.job.seeds or self.job.seeds_file or self._added or self._handlers.on_start):
             raise JobError('there is no seed; give one, as in Crawler("https://example.com/")')
-        was_open = self._engine is not None
+        job, was_open = self.job, self._engine is not None
         self._crawling = True
         try:
-            if replay:
+            if start.replay:
                 await self._close()
-                start = Start(fresh=True, helper=start.helper, on_ready=start.on_ready)
-            engine = self._engine or await self._open(load.for_replay(self.job) if replay else self.job, True, replay)
+                job, start = load.for_replay(job, start.own_output), replace(start, fresh=True, refresh=False)
+            engine = self._engine or await self._open(job, True, start.replay)
             engine.scheduler.backlog = min(engine.scheduler.backlog, backlog or sys.maxsize)
             if self._stop_reason:
                 engine.stop(self._stop_reason)

@@ -50,6 +50,8 @@ _asked_before: dict[str, float] = {}
 class Start:
     fresh: bool = False
     refresh: bool = False
+    replay: str | None = None  # a WARC file
+    own_output: bool = False  # the output was named for this replay, so it is not the real crawl's
     helper: bool = False  # started by another worker, which prepares the state and writes the outputs
     on_ready: Callable[[], None] = lambda: None
 

@@ -96,7 +96,7 @@ def summarise(db: Database, ending: str, seconds: float, settled_before: int, se
     summary = Summary(ending, seconds, fates, queries.record_count(db), queries.settled(db) - settled_before)
     notes = queries.notes(db)
     if db.get("generation"):
-        summary.changes = {change: notes.get(change, 0) for change in ("new", "changed", "unchanged", "gone")}
+        summary.changes = dict.fromkeys(("new", "changed", "unchanged", "gone"), 0) | queries.changes(db)
     parked = queries.parked(db, _SHOWN + 1)
     summary.left, summary.troubled = [row[:3] for row in parked], any(row[3] for row in parked)
     for fate in (Fate.FAILED, Fate.HELD):

@@ -51,7 +51,7 @@ async def test_a_refresh_passes_on_a_listings_new_data(serve, folder, state):
     job.route("item")(lambda each: each.emit({"price": each.data}))
     await job.crawl()
     site.routes["/"] = page(title="6")
-    await job.crawl(refresh=True)
+    assert (await job.crawl(refresh=True)).changes == {"new": 0, "changed": 2, "unchanged": 0, "gone": 0}
     assert folder.records() == [{"price": "6"}]
 
 

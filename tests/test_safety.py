@@ -6,10 +6,9 @@ import ssl
 import pytest
 import trustme
 
-from crawler import Crawler
 from crawler.net.addresses import is_public
 
-from commands import QUICK, run
+from commands import run
 from web import moved, page
 
 

@@ -11,7 +11,6 @@ import tempfile
 import threading
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from crawler.api import Crawler, with_handlers
 from crawler.cli.jobs import job_to_run
@@ -33,13 +32,11 @@ def run(options: argparse.Namespace) -> int:
     if options.replay is not None:
         if not (replay := options.replay or job.output.warc):
             raise JobError("--replay needs a WARC file; name one, or set output.warc and run the job first")
-        if not options.output and job.output.path and job.output.path != "-":
-            path = Path(job.output.path)
-            job.output.path = str(path.with_name(f"replay-{path.name}"))
     helpers = _Helpers(0 if options.helper or replay else options.workers - 1, options.words)
-    start = Start(options.fresh and not options.helper, options.refresh, options.helper, helpers.start)
+    fresh = options.fresh and not options.helper
+    start = Start(fresh, options.refresh, replay, bool(options.output), options.helper, helpers.start)
     try:
-        return _crawl(crawler, start, "quiet" if options.helper else options.log, replay, helpers)
+        return _crawl(crawler, start, "quiet" if options.helper else options.log, helpers)
     finally:
         helpers.finish()
 
@@ -53,10 +50,10 @@ def demo(options: argparse.Namespace) -> int:
             threading.Event().wait()
         print(f"Crawling the demo site at {url}, whose robots.txt forbids /private/", file=sys.stderr)
         crawler = Crawler(url, token="DemoBot", contact=url, delay=0.1, output="-", state=folder)
-        return _crawl(crawler, Start(), "text", None, _Helpers(0, []))
+        return _crawl(crawler, Start(), "text", _Helpers(0, []))
 
 
-def _crawl(crawler: Crawler, start: Start, log: str, replay: str | None, helpers: "_Helpers") -> int:
+def _crawl(crawler: Crawler, start: Start, log: str, helpers: "_Helpers") -> int:
     _raise_file_limit()
     job = crawler.job
 
@@ -70,17 +67,17 @@ def _crawl(crawler: Crawler, start: Start, log: str, replay: str | None, helpers
             threading.Thread(target=_stop_with_parent, args=(crawler,), daemon=True).start()
         gc.freeze()  # the imported modules need no more collecting
         gc.set_threshold(20_000)
-        summary = run_to_end(_watched(crawler, start, replay, progress))
-        if not job.agent.contact and not replay and summary.settled_now:
+        summary = run_to_end(_watched(crawler, start, progress))
+        if not job.agent.contact and not start.replay and summary.settled_now:
             summary.notes.append("set agent.contact (--contact), so that site owners can reach you")
         progress.conclude(summary)
     return 128 + caught[0] if caught else 0 if summary.complete else 3
 
 
-async def _watched(crawler: Crawler, start: Start, replay: str | None, progress: Progress) -> Summary:
+async def _watched(crawler: Crawler, start: Start, progress: Progress) -> Summary:
     watching = asyncio.create_task(progress.watch(lambda: crawler._engine))
     try:
-        return await crawler._crawl(start, replay)
+        return await crawler._crawl(start)
     finally:
         watching.cancel()
 

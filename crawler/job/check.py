@@ -17,6 +17,7 @@ _TOKEN = re.compile(r"[A-Za-z0-9_-]+")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OUR_HEADERS = {"host", "content-length", "transfer-encoding", "connection"}
 _PROXY_SCHEMES = ("http", "https", "socks4", "socks5", "socks5h")
+_RESOURCES = ("image", "font", "media", "stylesheet", "script", "xhr", "fetch", "eventsource", "manifest", "other")
 _SHORTEST_SECRET = 4  # hiding anything shorter would garble ordinary text
 
 
@@ -79,6 +80,9 @@ def _check_scope(job: Job) -> None:
     Patterns(job.scope.exclude, "scope.exclude")
     Patterns(job.files.match, "files.match")
     Patterns(job.render.match, "render.match")
+    for kind in job.render.skip:
+        if kind not in _RESOURCES:
+            raise JobError(f"render.skip: {kind!r} is not one of {', '.join(_RESOURCES)}")
 
 
 def _check_paths(job: Job, folder: Path) -> None:

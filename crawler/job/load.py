@@ -37,9 +37,12 @@ def from_file(path: Path, settings: Mapping[str, Any], beneath: Mapping[str, Any
         raise JobError(f"{path}: {error}") from None
 
 
-def for_replay(job: Job) -> Job:
-    """The same job with nothing to wait for, and a state of its own so that the real one is left alone."""
+def for_replay(job: Job, own_output: bool) -> Job:
+    """The same job with nothing to wait for. Its state and its output stand beside the real ones."""
     job = copy.deepcopy(job)
+    if job.state and not own_output and job.output.path not in (None, "-"):
+        path = Path(job.output.path or "")
+        job.output.path = str(path.with_name(f"replay-{path.name}"))
     job.politeness = Politeness(delay=0, per_host=16, per_address=1000)
     job.network.retries = 0
     job.network.retry_delay = 0

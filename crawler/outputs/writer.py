@@ -133,6 +133,7 @@ def export(db: Database, job: Job, path: str, changes: bool) -> None:
         raise JobError("the job kept no pages to write as WARC; that needs output.warc while it runs")
     output = Output(db, path, Changes(hide=job.hide_in_url) if changes else RECORDS)
     try:
+        output.check()
         if not output.advance(final=True, rebuild=True):
             raise JobError(f"the running job is writing {path}; export to another file")
     finally:

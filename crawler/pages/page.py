@@ -106,7 +106,7 @@ class Page:
         return self.body.decode(f"whatwg-{self.html.encoding}", "replace").removeprefix("\ufeff")
 
     def json(self) -> Any:
-        return msgspec.json.decode(self.body.removeprefix(b"\xef\xbb\xbf"))
+        return msgspec.json.decode(self.text if self._charset else self.body.removeprefix(b"\xef\xbb\xbf"))
 
     @cached_property
     def _outline(self) -> links.Outline:

@@ -73,10 +73,9 @@ def _settle(db: Database, queue: Queue, outcomes: list[Outcome]) -> None:
             continue
         queue.count(host, outcome.fate, outcome.kind, +1)
         seen = request if outcome.digest is None else outcome
-        change = outcome.change
         verdict = (outcome.fate, outcome.kind, outcome.reason, outcome.status)
-        final.append((request.id, *verdict, seen.etag, seen.modified, seen.digest, change))
-        for note in (*outcome.notes, change) if change else outcome.notes:
+        final.append((request.id, *verdict, seen.etag, seen.modified, seen.digest, outcome.change))
+        for note in outcome.notes:
             notes[note] += 1
         if outcome.moved_to:
             queue.widen(outcome.moved_to, host)

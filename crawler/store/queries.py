@@ -1,4 +1,4 @@
-"""Questions about a job. Only the report's read the whole urls table."""
+"""Questions about a job. Only the report's and a refresh's read the whole urls table."""
 
 from typing import Any, NamedTuple
 
@@ -53,6 +53,10 @@ def record_count(db: Database) -> int:
 
 def notes(db: Database) -> dict[str, int]:
     return dict(db.execute("SELECT name, n FROM notes"))
+
+
+def changes(db: Database) -> dict[str, int]:
+    return dict(db.execute("SELECT change, count(*) FROM urls WHERE change IS NOT NULL GROUP BY change"))
 
 
 def parked(db: Database, most: int) -> list[Row]:

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import msgspec
 
+from crawler import clock
+from crawler.pace import LONGEST_WAIT
 from crawler.request import BEHIND, FIRST, Fate, Link, Request, read_plan
 from crawler.scope import TOO_DEEP, Scope
 from crawler.store.database import Database
@@ -82,6 +84,7 @@ class Queue:
         for host, fate, kind, n in groups:
             self.count(host, fate, kind, -n)
             self.count(host, Fate.QUEUED, "", n, FIRST)
+        self._forget_bounces(condition, *params)
         self._db.execute(f"UPDATE urls SET {_AFRESH} WHERE {condition}", *params)
         return sum(group[3] for group in groups)
 
@@ -146,11 +149,12 @@ class Queue:
 
     def _replan(self, links: list[Link]) -> None:
         """A URL that is known already takes a link's plan when it would otherwise miss what the link is for."""
-        sql = """SELECT r.n, id, fate, kind, depth, plan FROM r CROSS JOIN urls
+        firsts = {(link.host, link.key, link.parent): n for n, link in reversed(list(enumerate(links)))}
+        keys = [(n, links[n].host, links[n].key, links[n].plan) for n in sorted(firsts.values())]
+        sql = """SELECT r.n, id, fate, kind, depth, parent, plan FROM r CROSS JOIN urls
                  WHERE urls.host = r.host AND urls.key = r.key AND COALESCE(plan, '') <> r.wanted"""
-        keys = [(n, link.host, link.key, link.plan) for n, link in enumerate(links)]
         replanned = set()
-        for n, url_id, fate, kind, depth, stored in self._db.bulk(
+        for n, url_id, fate, kind, depth, parent, stored in self._db.bulk(
             "n BIGINT, host TEXT, key BIGINT, wanted TEXT", keys, sql
         ):
             link, old, new = links[n], read_plan(stored), read_plan(links[n].plan)
@@ -158,15 +162,30 @@ class Queue:
             visited = fate in (Fate.DONE, Fate.REDIRECTED) and depth > 0
             bounced = link.url in new.chain and fate == Fate.REDIRECTED  # as sites do to set a cookie
             rerouted = new.routed and not old.routed and (waiting or visited)
-            if url_id not in replanned and (bounced or rerouted or (waiting and new.chosen and not old.chosen)):
+            # In a refresh, the page that asked for it passes on something new, such as a price.
+            revised = (
+                parent and parent == link.parent and new.repeatable and (new.route, new.data) != (old.route, old.data)
+            )
+            if url_id not in replanned and (
+                bounced or rerouted or revised or (waiting and new.chosen and not old.chosen)
+            ):
                 replanned.add(url_id)
                 self.count(link.host, fate, kind, -1)
                 self.count(link.host, Fate.QUEUED, "", +1, FIRST)
                 self._db.execute(
                     """UPDATE urls SET fate = 'queued', kind = '', reason = '', attempts = 0, plan = ?, rank = ?,
-                       etag = NULL, modified = NULL WHERE id = ?""",
-                    *(link.plan, link.rank, url_id),
+                       etag = NULL, modified = NULL, digest = CASE WHEN change = 'new' THEN NULL
+                       WHEN digest > 0 THEN digest + ? ELSE digest END WHERE id = ?""",
+                    *(link.plan, link.rank, int(bool(revised)), url_id),
                 )
+
+    def _forget_bounces(self, condition: str, *params: object) -> None:
+        """A URL that stands in its own redirect chain starts without that, or its visits would add up to a loop."""
+        sql = f"SELECT id, url, plan FROM urls WHERE ({condition}) AND replace(plan, url, '') <> plan"
+        for url_id, url, stored in self._db.execute(sql, *params):
+            if url in (plan := read_plan(stored)).chain:
+                plan = msgspec.structs.replace(plan, chain=plan.chain[: plan.chain.index(url)])
+                self._db.execute("UPDATE urls SET plan = ? WHERE id = ?", msgspec.json.encode(plan).decode(), url_id)
 
     def _keep_ways(self, links: list[Link]) -> None:
         self._db.bulk(
@@ -186,11 +205,13 @@ def load(db: Database, hosts: Sequence[str], most: int) -> dict[str, list[Reques
     )
     sql = f"""SELECT name, (SELECT {fields} FROM (
                   SELECT * FROM urls WHERE host = r.name AND fate = 'queued' ORDER BY rank, id LIMIT ?) u) FROM r"""
-    loaded = {}
+    loaded, latest = {}, clock.now() + LONGEST_WAIT
     for host, rows in db.bulk("name TEXT", [(host,) for host in hosts], sql, most):
         loaded[host] = requests = _requests.decode(rows or "[]")
         requests.sort(key=lambda request: (request.rank, request.id), reverse=True)
         for request in requests:
+            if request.not_before > latest:  # the clock has been set back since
+                request.not_before = 0
             if request.stored_plan:
                 request.plan = read_plan(request.stored_plan)
     return loaded
