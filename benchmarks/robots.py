@@ -1,6 +1,6 @@
 """Time the robots.txt parser against Protego (pip install protego).
 
-    python benchmarks/robots.py [VERDICTS.jsonl[.gz]]
+    python -m benchmarks.robots [VERDICTS.jsonl[.gz]]
 
 Without an argument the files are generated from a seed. A verdicts file has one JSON object on each line:
 {"robots_b64": "...", "probes": [[token, url, allowed], ...]}.
@@ -93,10 +93,7 @@ def shuffled(pieces: list[str], count: int, _: int) -> str:
     return "/*" + "*".join(rng.choices(pieces, k=count)) + "*!"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("verdicts", type=Path, nargs="?")
-    verdicts = parser.parse_args().verdicts
+def main(verdicts: Path | None = None) -> None:
     print(f"{'microseconds, best of 3':<42}{'crawler':>12}{'Protego':>14}")
     if verdicts:
         compare(verdicts.name, recorded(verdicts))
@@ -112,4 +109,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("verdicts", type=Path, nargs="?")
+    main(parser.parse_args().verdicts)

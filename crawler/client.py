@@ -8,14 +8,13 @@ import msgspec
 from multidict import CIMultiDict
 
 from crawler import clock, urls
-from crawler.errors import FetchError, Refused, Transient, Unreachable
+from crawler.errors import FetchError, Refused, Stale, Transient, Unreachable
 from crawler.frontier import Frontier
 from crawler.host import Turn
 from crawler.job.check import is_public_header
 from crawler.job.model import Job
 from crawler.journal import Journal
 from crawler.net.addresses import Addresses
-from crawler.net.fetcher import Stale
 from crawler.net.headers import Headers
 from crawler.net.response import SMALL_ONLY, Choose, Intake, Response
 from crawler.pace import Backoff

@@ -38,6 +38,10 @@ class Unreachable(Transient):
     """No connection was made, so the request was never sent."""
 
 
+class Stale(Transient):
+    """The server had closed a kept connection. That is no fault of the host or the URL."""
+
+
 class Refused(FetchError):
     """The crawler would not send a request."""
 

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from crawler.render.browser import Renderer
 
 MOST_LINKS = 100_000  # of one page
+_SMALL_PAGE = 32_000  # bytes
 _LINK_STEP = 5000
 _TRACEBACKS_SHOWN = 3
 log = logging.getLogger("crawler")
@@ -73,6 +74,8 @@ class Reader:
         plan = request.plan
         referrer = plan.referrer if plan.chain else request.referrer
         page = Page(response, plan, turn.policy, self._tokens, request.depth, referrer)
+        if len(page.body) < _SMALL_PAGE and page.is_html:
+            await _parse_in_step(page)
         outcome = self._verdict(request, response, download)
         route = self._hooks.find(request.url, plan) if self._hooks and not (download and not plan.route) else None
         if route and not (response.ok or response.status in route.statuses):
@@ -203,6 +206,13 @@ class Reader:
             del references[:_LINK_STEP]
             await self._journal.committed()
         outcome.links += scope.admit_found(references, page.base_url, request)
+
+
+async def _parse_in_step(page: Page) -> None:
+    """Pages that arrive together are parsed back to back, and so keep the parser in the CPU's caches."""
+    await asyncio.sleep(0)
+    _ = page.html
+    await asyncio.sleep(0)
 
 
 def _traceback(error: BaseException) -> str:

@@ -198,9 +198,7 @@ class Scheduler:
         else:
             host.held_urls = 0
             turn = self._begin(host, rules, now)
-            task = self._spawn(self._visit(turn, request))
-            self._visits[task] = turn
-            task.add_done_callback(self._after_visit)
+            self._visits[self._spawn(self._visit(turn, request), self._after_visit)] = turn
 
     def _stop_at_gate(self, request: Request, host: Host, rules: Rules) -> Outcome | None:
         if rules.policy is None:
@@ -233,6 +231,7 @@ class Scheduler:
         self._record(turn.host, await self.visit(turn, request))
 
     def _after_visit(self, task: asyncio.Task[None]) -> None:
+        self.watch(task)
         self.end(self._visits.pop(task))
         self.wake()
 
@@ -249,18 +248,21 @@ class Scheduler:
         self._frontier.locate(host, address)
 
     def _learn(self, host: Host, finding_out: Coroutine[Any, Any, None]) -> None:
-        def learned(_: object) -> None:
+        def learned(task: asyncio.Task[None]) -> None:
+            self.watch(task)
             host.learning = False
             self._review(host)
 
         host.learning = True
-        self._spawn(finding_out).add_done_callback(learned)
+        self._spawn(finding_out, learned)
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    def _spawn(
+        self, work: Coroutine[Any, Any, None], after: Callable[[asyncio.Task[None]], None]
+    ) -> asyncio.Task[None]:
         # A fresh context, or the task would inherit the time budget of whichever handler woke the scheduler.
         task = self._loop.create_task(work, context=self._context.copy())
         self.tasks.add(task)
-        task.add_done_callback(self.watch)
+        task.add_done_callback(after)
         return task
 
     def _fail(self, error: BaseException) -> None:

@@ -10,12 +10,11 @@ from msgspec.structs import replace
 
 from crawler import clock, handlers, urls
 from crawler.client import MOST_HOPS, Client, redirected
-from crawler.errors import FetchError, Refused, Retry, Transient, Unreachable
+from crawler.errors import FetchError, Refused, Retry, Stale, Transient, Unreachable
 from crawler.handlers import Failure, Handlers
 from crawler.host import Host, Turn
 from crawler.job.model import Job
 from crawler.journal import Journal
-from crawler.net.fetcher import Stale
 from crawler.net.response import HTML_TYPES, SMALL_ONLY, Intake, Response
 from crawler.outputs.downloads import Download
 from crawler.pages import sitemaps

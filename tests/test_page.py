@@ -11,7 +11,8 @@ SHOP = """<title> Tea
   shop </title><nav><a href="/home">Menu</a></nav>
 <script type="application/ld+json">{"@type": "Product", "name": "Assam"}</script>
 <main><h1>Assam <b>tea</b></h1><p>See <a href="more#top">more</a>.</p><img class=main src="a.png">
-<ul><li class=tag data-n=1><i>black</i></li><li class=tag data-n=2><i>strong</i></li></ul></main><footer>Legal</footer>"""
+<ul><li class=tag data-n=1><i>black</i></li><li class=tag data-n=2><i>strong</i></li></ul></main>
+<footer>Legal</footer>"""
 
 
 @pytest.fixture

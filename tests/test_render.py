@@ -17,7 +17,8 @@ from web import answer, data, html, least_gap, moved, numbered, page
 pytestmark = pytest.mark.usefixtures("chromium")
 RULES = answer("User-agent: *\nDisallow: /private")
 BUILT = """<script src=/app.js></script><img src=/a.png><body><script>
-fetch("/api").then(r => r.json()).then(name => document.body.innerHTML = `<h1>${name}</h1><a href=/found>a</a>`)</script>"""
+fetch("/api").then(r => r.json()).then(name => document.body.innerHTML = `<h1>${name}</h1><a href=/found>a</a>`)
+</script>"""
 
 
 def script(source):

@@ -20,7 +20,8 @@ from commands import QUICK, run
 from web import Answer, answer, html, least_gap, moved, numbered, page
 
 FORBIDDING = answer("User-agent: *\nDisallow: /private")
-LOGIN = """<form action=/search><input name=q></form><form method=post action=/session><input type=hidden name=csrf value=k>
+LOGIN = """<form action=/search><input name=q></form>
+<form method=post action=/session><input type=hidden name=csrf value=k>
 <input name=user><input type=password name=password><input type=checkbox name=keep><button name=go value=1></form>"""
 
 

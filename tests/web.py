@@ -61,7 +61,7 @@ def numbered(count, prefix="/p"):
 
 
 class Site(ThreadingHTTPServer):
-    """Routes map a path to an Answer, a list of them (the last repeats), or a function of the Hit. "*" takes the rest."""
+    """A route is an Answer, a list of them (the last repeats), or a function of the Hit. "*" takes the rest."""
 
     request_queue_size = 512
 

@@ -29,9 +29,8 @@ def run(options: argparse.Namespace) -> int:
     if not 1 <= options.workers <= 256:
         raise JobError("--workers must be from 1 to 256")
     replay = None
-    if options.replay is not None:
-        if not (replay := options.replay or job.output.warc):
-            raise JobError("--replay needs a WARC file; name one, or set output.warc and run the job first")
+    if options.replay is not None and not (replay := options.replay or job.output.warc):
+        raise JobError("--replay needs a WARC file; name one, or set output.warc and run the job first")
     helpers = _Helpers(0 if options.helper or replay else options.workers - 1, options.words)
     fresh = options.fresh and not options.helper
     start = Start(fresh, options.refresh, replay, bool(options.output), options.helper, helpers.start)
@@ -66,7 +65,7 @@ def _crawl(crawler: Crawler, start: Start, log: str, helpers: "_Helpers") -> int
         if start.helper:
             threading.Thread(target=_stop_with_parent, args=(crawler,), daemon=True).start()
         gc.freeze()  # the imported modules need no more collecting
-        gc.set_threshold(20_000)
+        bytes(16 << 20)  # having freed this much at once, glibc stops handing each page's memory back to the system
         summary = run_to_end(_watched(crawler, start, progress))
         if not job.agent.contact and not start.replay and summary.settled_now:
             summary.notes.append("set agent.contact (--contact), so that site owners can reach you")

@@ -1,25 +1,29 @@
-"""One HTTP hop. It follows no redirect and repeats no request: both must pass the gate and the pace again."""
+"""One HTTP hop. It follows no redirect and repeats no request: both must pass the gate and the pace again.
+
+aiohttp's connector makes and pools the connections, and its parser reads the answers. Its session is left out: it sends
+a GET again after a disconnect, rewrites URLs, and costs more time than all the rest. The layer below the session is not
+a stable interface, so pyproject.toml pins aiohttp's minor version.
+"""
 
 import asyncio
 import errno
 import socket
 import ssl
 from collections.abc import Callable
-from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any
 from weakref import WeakSet
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
-from aiohttp.connector import Connection
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.http import StreamWriter
 from cachetools import TTLCache
 from multidict import CIMultiDict
 from yarl import URL
 
 from crawler import urls
-from crawler.errors import FetchError, JobError, StateError, Transient, Unreachable, needs_extra
+from crawler.errors import FetchError, JobError, Stale, StateError, Transient, Unreachable, needs_extra
 from crawler.job.model import Job
 from crawler.net.addresses import Addresses
 from crawler.net.decoding import Decoder
@@ -31,39 +35,6 @@ _KEEP_ALIVE = 10.0
 _LONGEST_HEADER = 100_000
 _MOST_HEADERS = 256
 _NO_TIMEOUT = aiohttp.ClientTimeout()
-
-
-class Stale(Transient):
-    """The server had closed a kept connection. That is no fault of the host or the URL."""
-
-
-@dataclass(slots=True)
-class _Hop:
-    on_send: Callable[[], None]
-    connected: bool = False
-    reused: bool = False
-
-
-_hop: ContextVar[_Hop] = ContextVar("hop")
-
-
-class _Connector(aiohttp.TCPConnector):
-    """Reports the moment when a request leaves, which is after any lookup and handshake."""
-
-    _used: ClassVar[WeakSet[Any]] = WeakSet()
-
-    async def connect(self, *arguments: Any, **options: Any) -> Connection:
-        connection = await super().connect(*arguments, **options)
-        hop = _hop.get()
-        try:
-            hop.on_send()
-        except BaseException:
-            connection.close()
-            raise
-        hop.connected, hop.reused = True, connection.protocol in self._used
-        if not hop.reused:
-            self._used.add(connection.protocol)
-        return connection
 
 
 class _Resolver(AbstractResolver):
@@ -84,26 +55,20 @@ def _family(address: str) -> socket.AddressFamily:
     return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
-async def _never_resend(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """aiohttp answers these two errors by sending a GET again at once, which would break the pace."""
-    try:
-        return await send(request)
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        if isinstance(error, aiohttp.ClientConnectorError):
-            raise
-        raise aiohttp.ClientConnectionError(getattr(error, "strerror", "") or "the server hung up") from error
-
-
 class Fetcher:
     def __init__(self, job: Job, addresses: Addresses, idle_sockets: int) -> None:
-        self._network = job.network
-        self._addresses = addresses
+        self._network, self._addresses = job.network, addresses
+        self._loop = asyncio.get_running_loop()
         self._socks = (job.network.proxy or "").startswith("socks")
-        self._proxy = None if self._socks else job.network.proxy
+        self._proxy = URL(job.network.proxy) if job.network.proxy and not self._socks else None
+        self._failures: tuple[type[Exception], ...] = (aiohttp.ClientError, aiohttp.http.HttpProcessingError)
+        self._failures += (OSError, ValueError, EOFError, aiohttp.EofStream)
+        self._destination = lru_cache(maxsize=1024)(self._new_destination)
+        self._used: WeakSet[ResponseHandler] = WeakSet()
         # aiohttp does not bound idle sockets. So only these origins keep theirs; the others' close after each answer.
-        self._kept: TTLCache[str, bool] = TTLCache(idle_sockets // job.politeness.per_host + 1, ttl=3 * _KEEP_ALIVE)
-        self._keeping = self._session(keepalive_timeout=_KEEP_ALIVE)
-        self._closing = self._session(force_close=True)
+        self._kept: TTLCache[str, float] = TTLCache(idle_sockets // job.politeness.per_host + 1, ttl=3 * _KEEP_ALIVE)
+        self._keeping = self._connector(keepalive_timeout=_KEEP_ALIVE)
+        self._closing = self._connector(force_close=True)
 
     async def close(self) -> None:
         await self._keeping.close()
@@ -112,61 +77,90 @@ class Fetcher:
     async def fetch(
         self, url: str, plan: Plan, headers: CIMultiDict[str], choose: Choose, on_send: Callable[[], None], gap: float
     ) -> Response:
-        """`gap` is how soon the host may be asked again. Raises FetchError."""
+        """`on_send` is called as the request leaves. `gap` is how soon the host may be asked again."""
         origin = urls.origin_of(url)
-        keep = plan.repeatable and gap < _KEEP_ALIVE  # a kept connection may be stale, which costs a second try
-        keep = keep and (len(self._kept) < self._kept.maxsize or origin in self._kept)
-        if keep:
-            self._kept[origin] = True
-        hop = _Hop(on_send)
-        _hop.set(hop)
+        keep = plan.repeatable and gap < _KEEP_ALIVE and self._may_keep(origin)  # a stale one would cost a second try
+        connection, may_be_stale = None, False
         try:
             async with asyncio.timeout(self._network.timeout) as timeout:
-                answer = await (self._keeping if keep else self._closing).request(
-                    plan.method,
-                    _as_linked(url),
-                    headers=headers,
-                    data=plan.body or None,
-                    proxy=self._proxy,
-                    allow_redirects=False,
-                )
-                hop.reused = False  # whatever fails from here on, the connection was alive
-                try:
-                    response = Response(url, answer.status, answer.headers)
-                    intake = choose(response)
-                    if intake.patience > 1:
-                        timeout.reschedule(asyncio.get_running_loop().time() + intake.patience * self._network.timeout)
-                    await _read(answer, response, intake)
-                finally:
-                    answer.close()  # a connection whose body was read to the end is back in the pool by now
+                destination = self._destination(origin)
+                connection = await (self._keeping if keep else self._closing).connect(destination, [], _NO_TIMEOUT)
+                protocol = connection.protocol
+                assert protocol is not None
+                if not (may_be_stale := protocol in self._used):
+                    self._used.add(protocol)
+                target = url if self._proxy and url.startswith("http:") else url[len(origin) :]
+                on_send()
+                await self._write(protocol, target, plan, destination.headers, headers, keep)
+                head, body = await protocol.read()
+                while head.code < 200 and head.code != 101:  # interim answers, such as Early Hints
+                    head, body = await protocol.read()
+                may_be_stale = False
+                response = Response(url, head.code, head.headers)
+                intake = choose(response)
+                if intake.patience > 1:
+                    timeout.reschedule(self._loop.time() + intake.patience * self._network.timeout)
+                if plan.method != "HEAD" and head.code != 304:
+                    await _read(body, response, intake)
+            connection.release()  # which closes it unless the body was read to its end
             return response
         except (FetchError, StateError):
             raise
         except self._failures as error:
-            raise _named(error, hop, self._network.timeout) from None
+            raise _named(error, connection is not None, may_be_stale, self._network.timeout) from None
+        finally:
+            if connection:
+                connection.close()
 
-    def _session(self, **options: Any) -> aiohttp.ClientSession:
-        self._failures: tuple[type[Exception], ...] = (aiohttp.ClientError, aiohttp.http.HttpProcessingError)
-        self._failures += (OSError, ValueError, EOFError)
-        options |= {"limit": 0, "use_dns_cache": False, "ssl": _trust(self._network.ca_file)}
-        if self._socks:
-            with needs_extra("socks", "A SOCKS proxy"):
-                import aiohttp_socks as socks
-            self._failures += (socks.ProxyError, socks.ProxyConnectionError, socks.ProxyTimeoutError)
-            kind: Any = type("Connector", (_Connector, socks.ProxyConnector), {})
-            connector = kind.from_url(str(self._network.proxy).replace("socks5h:", "socks5:"), **options)
-        else:  # behind a proxy, the only name looked up is the proxy's own
-            connector = _Connector(resolver=_Resolver(self._addresses, guarded=not self._proxy), **options)
-        return aiohttp.ClientSession(
-            connector=connector,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            middlewares=(_never_resend,),
-            timeout=_NO_TIMEOUT,
+    async def _write(
+        self,
+        protocol: ResponseHandler,
+        target: str,
+        plan: Plan,
+        first: CIMultiDict[str],
+        more: CIMultiDict[str],
+        keep: bool,
+    ) -> None:
+        protocol.set_response_params(
+            skip_payload=plan.method == "HEAD",
+            read_until_eof=True,
             auto_decompress=False,
             max_line_size=_LONGEST_HEADER,
             max_field_size=_LONGEST_HEADER,
             max_headers=_MOST_HEADERS,
         )
+        headers = first.copy()
+        headers.extend(more)
+        if plan.body or plan.method in ("POST", "PUT", "PATCH"):
+            headers["Content-Length"] = str(len(plan.body))
+        if not keep:
+            headers["Connection"] = "close"
+        writer = StreamWriter(protocol, self._loop)
+        await writer.write_headers(f"{plan.method} {target} HTTP/1.1", headers)
+        await writer.write_eof(plan.body)
+
+    def _may_keep(self, origin: str) -> bool:
+        renewed, now = self._kept.get(origin), self._loop.time()
+        if renewed is None and len(self._kept) >= self._kept.maxsize:
+            return False
+        if renewed is None or now > renewed + 1:
+            self._kept[origin] = now
+        return True
+
+    def _new_destination(self, origin: str) -> aiohttp.ClientRequest:
+        """What the connector needs to reach an origin. Its headers are Host and, once connected, a proxy's own."""
+        unwanted = ("Accept", "Accept-Encoding", "User-Agent")
+        address = URL(origin, encoded=True)
+        return aiohttp.ClientRequest("GET", address, skip_auto_headers=unwanted, proxy=self._proxy, loop=self._loop)
+
+    def _connector(self, **options: Any) -> aiohttp.TCPConnector:
+        options |= {"limit": 0, "use_dns_cache": False, "ssl": _trust(self._network.ca_file)}
+        if not self._socks:  # behind a proxy, the only name looked up is the proxy's own
+            return aiohttp.TCPConnector(resolver=_Resolver(self._addresses, guarded=not self._proxy), **options)
+        with needs_extra("socks", "A SOCKS proxy"):
+            import aiohttp_socks as socks
+        self._failures += (socks.ProxyError, socks.ProxyConnectionError, socks.ProxyTimeoutError)
+        return socks.ProxyConnector.from_url(str(self._network.proxy).replace("socks5h:", "socks5:"), **options)
 
 
 def _trust(ca_file: str | None) -> ssl.SSLContext | bool:
@@ -176,25 +170,13 @@ def _trust(ca_file: str | None) -> ssl.SSLContext | bool:
         raise JobError(f"network.ca_file: {ca_file} holds no certificate in PEM form") from None
 
 
-@lru_cache(maxsize=4096)
-def _origin_url(origin: str) -> URL:
-    return URL(origin, encoded=True)
-
-
-def _as_linked(url: str) -> URL:
-    if url.endswith("?"):  # yarl drops an empty query, but sends a path as it is
-        return _origin_url(urls.origin_of(url)).with_path(urls.target_of(url), encoded=True)
-    return URL(url, encoded=True)
-
-
-async def _read(answer: aiohttp.ClientResponse, response: Response, intake: Intake) -> None:
-    encodings = answer.headers.getall("Content-Encoding", ())
+async def _read(body: aiohttp.StreamReader, response: Response, intake: Intake) -> None:
+    encodings = response.headers.getall("Content-Encoding", ())
     decoder = Decoder(encodings) if encodings else None
     pieces: list[bytes] = []
     keep = intake.sink or pieces.append
-    promised = (answer.content_length or 0) if answer.method != "HEAD" and answer.status != 304 else 0
-    over = intake.excess != "cut" and promised > intake.limit
-    while not over and (data := await answer.content.readany()):
+    over = intake.excess != "cut" and int(response.headers.get("Content-Length", 0)) > intake.limit
+    while not over and (data := await body.readany()):
         for piece in decoder.feed(data) if decoder else (data,):
             try:
                 keep(piece)
@@ -213,9 +195,9 @@ async def _read(answer: aiohttp.ClientResponse, response: Response, intake: Inta
     response.body = b"".join(pieces)
 
 
-def _named(error: Exception, hop: _Hop, seconds: float) -> Exception:
+def _named(error: Exception, connected: bool, may_be_stale: bool, seconds: float) -> Exception:
     """The one place where a failure gets its name."""
-    detail = shorten(printable(" ".join((getattr(error, "message", None) or str(error)).split())), 200)
+    detail = shorten(printable(" ".join(str(getattr(error, "message", None) or error).split())), 200)
     if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
         return StateError("too many open files; raise the limit (ulimit -n) or lower network.concurrency")
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
@@ -225,14 +207,15 @@ def _named(error: Exception, hop: _Hop, seconds: float) -> Exception:
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return Unreachable("proxy refused", f"HTTP {error.status}")
     if isinstance(error, TimeoutError):
-        detail = f"no {'whole answer' if hop.connected else 'connection'} within {seconds:g} s"
-        return Transient("timeout", detail) if hop.connected else Unreachable("timeout", detail)
+        detail = f"no {'whole answer' if connected else 'connection'} within {seconds:g} s"
+        return Transient("timeout", detail) if connected else Unreachable("timeout", detail)
     if isinstance(error, aiohttp.InvalidURL):
         return FetchError("bad URL", detail)
-    if not hop.connected:
+    if not connected:
         return Unreachable("no connection", getattr(error, "strerror", None) or detail)
     if isinstance(error, aiohttp.ClientPayloadError):
         return Transient("cut body", "the body ends early, or its chunks are broken")
-    if isinstance(error, (aiohttp.ClientConnectionError, OSError)):
-        return (Stale if hop.reused else Transient)("connection lost", detail)
+    if isinstance(error, (aiohttp.ClientConnectionError, aiohttp.EofStream, OSError)):
+        detail = getattr(error, "strerror", None) or "the server hung up"
+        return (Stale if may_be_stale else Transient)("connection lost", detail)
     return Transient("bad response", detail)

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Literal
 from urllib.parse import quote
 
+from msgspec import Struct
 from multidict import CIMultiDictProxy
 
 from crawler import urls
@@ -78,8 +79,7 @@ def _date(text: str) -> float | None:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-@dataclass(frozen=True, slots=True)
-class Intake:
+class Intake(Struct, frozen=True):
     limit: int  # bytes, after decoding
     excess: Literal["fail", "cut", "skip"] = "fail"
     sink: Callable[[bytes], object] | None = None  # where the body goes, if not into memory

@@ -73,6 +73,8 @@ def planned(target: str | Form, options: Queueing) -> tuple[str, Plan]:
     if unknown := options.keys() - Queueing.__annotations__.keys():
         raise TypeError(f"unknown option {unknown.pop()!r}; the options are {', '.join(Queueing.__annotations__)}")
     url, fields, method = target, options.get("form"), options.get("method", "").upper()
+    if method and not (method.isascii() and method.isalpha()):
+        raise ValueError(f"{method!r} is not an HTTP method")
     login = multipart = False
     if isinstance(target, Form):
         url, fields, method, login = target.url, target.fields, target.method, target.is_login

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import msgspec
 import turbohtml
 from multidict import CIMultiDict, CIMultiDictProxy
+from propcache.api import cached_property
 from turbohtml import Document, Element
 
 from crawler import urls
