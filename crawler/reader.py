@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 MOST_LINKS = 100_000  # of one page
 _SMALL_PAGE = 32_000  # bytes
+_MOST_IN_STEP = 64  # their trees are in memory together
 _LINK_STEP = 5000
 _TRACEBACKS_SHOWN = 3
 log = logging.getLogger("crawler")
@@ -58,7 +59,7 @@ class Reader:
         self._tokens = job.agent.tokens
         self._rendered = Patterns(job.render.match)
         self._keeps_records = bool(job.state or job.output.path)
-        self._tracebacks = 0
+        self._tracebacks = self._in_step = 0
 
     def wants_body(self, head: Response, plan: Plan) -> bool:
         """Whether a body is worth downloading even if it is large."""
@@ -74,8 +75,8 @@ class Reader:
         plan = request.plan
         referrer = plan.referrer if plan.chain else request.referrer
         page = Page(response, plan, turn.policy, self._tokens, request.depth, referrer)
-        if len(page.body) < _SMALL_PAGE and page.is_html:
-            await _parse_in_step(page)
+        if len(page.body) < _SMALL_PAGE and self._in_step < _MOST_IN_STEP and page.is_html:
+            await self._parse_in_step(page)
         outcome = self._verdict(request, response, download)
         route = self._hooks.find(request.url, plan) if self._hooks and not (download and not plan.route) else None
         if route and not (response.ok or response.status in route.statuses):
@@ -99,6 +100,16 @@ class Reader:
         if response.ok and page.is_html:
             await self._follow(page, outcome)
         return outcome
+
+    async def _parse_in_step(self, page: Page) -> None:
+        """Pages that arrive together are parsed back to back, which keeps the parser in the CPU's caches."""
+        self._in_step += 1
+        try:
+            await asyncio.sleep(0)
+            _ = page.html
+            await asyncio.sleep(0)
+        finally:
+            self._in_step -= 1
 
     def _verdict(self, request: Request, response: Response, download: Download | None) -> Outcome:
         outcome = Outcome(request, Fate.DONE, status=response.status, records=[])
@@ -206,13 +217,6 @@ class Reader:
             del references[:_LINK_STEP]
             await self._journal.committed()
         outcome.links += scope.admit_found(references, page.base_url, request)
-
-
-async def _parse_in_step(page: Page) -> None:
-    """Pages that arrive together are parsed back to back, and so keep the parser in the CPU's caches."""
-    await asyncio.sleep(0)
-    _ = page.html
-    await asyncio.sleep(0)
 
 
 def _traceback(error: BaseException) -> str:

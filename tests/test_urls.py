@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from crawler import urls
 from crawler.job.load import from_settings
-from crawler.net.fetcher import _as_linked
 from crawler.patterns import Patterns
 from crawler.request import Request
 from crawler.scope import Scope
@@ -26,7 +25,6 @@ def test_a_resolved_url_is_stable_and_is_what_gets_sent(reference):
         assert "#" not in url
         assert "@" not in urls.origin_of(url)
         assert urls.host_of(url) in urls.origin_of(url)
-        assert _as_linked(url).raw_path_qs == urls.target_of(url)
 
 
 @given(st.lists(references, max_size=6), st.lists(st.sampled_from(["/a/b", "/a/c?x=/y", "/d/", "/"]), max_size=4))

@@ -63,7 +63,7 @@ class Fetcher:
         self._proxy = URL(job.network.proxy) if job.network.proxy and not self._socks else None
         self._failures: tuple[type[Exception], ...] = (aiohttp.ClientError, aiohttp.http.HttpProcessingError)
         self._failures += (OSError, ValueError, EOFError, aiohttp.EofStream)
-        self._destination = lru_cache(maxsize=1024)(self._new_destination)
+        self._destination = lru_cache(maxsize=4096)(self._new_destination)
         self._used: WeakSet[ResponseHandler] = WeakSet()
         # aiohttp does not bound idle sockets. So only these origins keep theirs; the others' close after each answer.
         self._kept: TTLCache[str, float] = TTLCache(idle_sockets // job.politeness.per_host + 1, ttl=3 * _KEEP_ALIVE)
