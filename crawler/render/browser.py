@@ -2,6 +2,8 @@
 
 import asyncio
 import contextvars
+import logging
+import os
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -29,6 +31,7 @@ _FLAGS = (
 )
 _SHARED_BYTES = 64_000_000
 _has_tab = contextvars.ContextVar("has_tab", default=False)
+log = logging.getLogger("crawler")
 
 
 class Renderer:
@@ -99,16 +102,28 @@ class Renderer:
         async with self._launching:
             if self._browser is None or not self._browser.is_connected():
                 self._playwright = self._playwright or await async_playwright().start()
-                try:
-                    self._browser = await self._playwright.chromium.launch(
-                        executable_path=self._path, args=_FLAGS, handle_sigint=False, handle_sigterm=False
-                    )
-                except Error as error:
-                    raise JobError(
-                        "rendering needs Chromium: install it (apt install chromium, or playwright install chromium), "
-                        f"or name one in render.browser. {error.message.partition(chr(10))[0]}"
-                    ) from None
+                self._browser = await self._launch(self._playwright, sandbox=not _is_root())
             return self._browser
+
+    async def _launch(self, playwright: Playwright, sandbox: bool) -> Browser:
+        try:
+            return await playwright.chromium.launch(
+                executable_path=self._path, args=_FLAGS, chromium_sandbox=sandbox, handle_sigint=False, handle_sigterm=False
+            )
+        except Error as error:
+            if not sandbox:
+                raise JobError(
+                    "rendering needs Chromium: install it (apt install chromium, or playwright install chromium), "
+                    f"or name one in render.browser. {error.message.partition(chr(10))[0]}"
+                ) from None
+        browser = await self._launch(playwright, sandbox=False)  # many containers allow none
+        log.warning("Chromium cannot start its sandbox here, so it runs without one")
+        return browser
+
+
+def _is_root() -> bool:
+    """Chromium has no sandbox for root."""
+    return hasattr(os, "geteuid") and os.geteuid() == 0
 
 
 def _on_path() -> str | None:
