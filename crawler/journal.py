@@ -210,7 +210,7 @@ class Journal:
             host.parked = ""
             idle = idle or not host.on_errands
         if host.held and (last or (idle and not host.owned) or host.lendable):
-            must_rest = bool(pace.active) or now < pace.last_answer + max(pace.delay, pace.asked)
+            must_rest = bool(pace.active) or now < pace.last_answer + pace.required
             ask.unhold.append((host.name, int(must_rest)))
             host.held = host.wanted = False
         if host.more and len(host.queue) <= self._portion(host) // 2:
@@ -226,7 +226,7 @@ class Journal:
         pace = host.pace
         waiting = "robots.txt" if host.learning and pace.paused_until <= now else pace.waiting_for(now)
         pause = pace.paused_until if pace.paused_until > now else 0
-        facts = (pause, min(pace.asked, 1e12), min(max(pace.delay, pace.asked), 1e12), host.least_gap)
+        facts = (pause, min(pace.asked, 1e12), min(pace.required, 1e12), host.least_gap)
         if (facts, waiting) != host.stored or host.repeats:
             ask.reports.append(HostReport(host.name, *facts, host.repeats, waiting))
             host.stored, host.repeats = (facts, waiting), 0

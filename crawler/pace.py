@@ -23,6 +23,11 @@ class Pace:
     unsent: int = 0  # of those, the ones still connecting
 
     @property
+    def required(self) -> float:
+        """The gap when nothing is failing."""
+        return max(self.delay, self.asked)
+
+    @property
     def gap(self) -> float:
         return max(self.delay, self.asked, self.backoff)
 
@@ -41,7 +46,7 @@ class Pace:
     def waiting_for(self, now: float) -> str:
         if self.paused_until > now:
             return "Retry-After"
-        if self.backoff > max(self.delay, self.asked):
+        if self.backoff > self.required:
             return "back-off"
         return "Crawl-delay" if self.asked > self.delay else "delay" if self.delay else "answers"
 

@@ -59,6 +59,7 @@ def test_the_report_names_broken_links_refusals_and_gaps(site, folder):
     assert f"<td>{site.url('/lost')}</td><td>it answered HTTP 404</td><td>{site.url('/a')}</td>" in text
     assert "line 2: Disallow: /private" in text
     assert f"<td>{site.host}</td><td class=number>0.020</td>" in text
+    assert "<td>HTTP 500, to be tried again</td><td class=number>1</td>" in text
     assert "<td>kept</td>" in text
     assert folder.run("report", "job.toml", "-o", "job.toml").code == 2
 

@@ -88,7 +88,7 @@ class Progress(logging.Handler):
         to_do = left if self._job.limits.pages is None else min(left, self._job.limits.pages - fetched)
         seconds = to_do / rate if rate else None
         if seconds is not None and to_do == left:  # the slowest host sets the end, however fast the others are
-            seconds = max([seconds, *(queued[host.name] * host.pace.gap for host in busiest)])
+            seconds = max([seconds, *(queued[host.name] * host.pace.required for host in busiest)])
         line = f"{done:,} done, {left:,} queued, {failed:,} failed, {rate:,.1f} pages/s"
         line += f", about {duration(round(seconds))} left" if seconds is not None else ""
         hosts = [(host.name, queued[host.name], _waiting_for(host, now)) for host in busiest[:_HOSTS_SHOWN]]

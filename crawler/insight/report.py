@@ -36,6 +36,8 @@ def report_of(db: Database, job: Job) -> str:
         return f"<div class=scroll><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>{cut}"
 
     figures = {fate.value: status.count(fate) for fate in Fate if status.count(fate)} | {"records": status.records}
+    statuses = [(f"HTTP {code}", n) for code, n in queries.statuses(db)]
+    statuses += [(f"{answer}, to be tried again", n) for answer, n in queries.retried_statuses(db)]
     audited = queries.audit(db, _MOST_ROWS)
     return Template(files(__package__).joinpath("report.html").read_text("utf-8")).substitute(
         signature=SIGNATURE,
@@ -43,7 +45,7 @@ def report_of(db: Database, job: Job) -> str:
         standing=f"{status.state.capitalize()}, as of {datetime.now().astimezone():%Y-%m-%d %H:%M %Z}",
         figures="".join(f"<div><b>{n:,}</b>{label}</div>" for label, n in figures.items()),
         rate=_chart(queries.answers_by_second(db)),
-        statuses=table(["Status", "Answers"], ((f"HTTP {code}", n) for code, n in queries.statuses(db))),
+        statuses=table(["Status", "Answers"], statuses),
         hosts=table(
             ["Host", "Done", "Queued", "Failed", "State"],
             ((host.name, host.done, host.queued, host.failed, status.state_of(host)) for host in status.hosts),

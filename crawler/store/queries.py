@@ -148,6 +148,10 @@ def statuses(db: Database) -> list[Row]:
     return db.execute("SELECT status, count(*) FROM urls WHERE status IS NOT NULL GROUP BY status ORDER BY status")
 
 
+def retried_statuses(db: Database) -> list[Row]:
+    return db.execute("SELECT reason, count(*) FROM attempts WHERE reason LIKE ? GROUP BY 1 ORDER BY 1", "HTTP ___")
+
+
 def answers_by_second(db: Database) -> list[Row]:
     sql = "SELECT CAST(settled_at AS BIGINT), count(*) FROM urls WHERE status IS NOT NULL GROUP BY 1 ORDER BY 1"
     return db.execute(sql)
