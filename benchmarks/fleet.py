@@ -64,9 +64,7 @@ def main() -> None:
                 twice = [rate(server, state, 2, *lines)[0] for state in ("state", cluster.url)]
                 most = ceiling(server, *lines)
             print(f"{title} on {hosts} hosts ({pages:,} pages), pages/s")
-            print(f"  SQLite: {local:,.0f}; two workers {twice[0]:,.0f} ({twice[0] / local:.2f} times)")
-            print(
-                f"  PostgreSQL: {shared:,.0f} ({shared / local:.0%}); two workers {twice[1]:,.0f} ({twice[1] / shared:.2f} times)"
-            )
+            for name, one, two in zip(("SQLite", "PostgreSQL"), (local, shared), twice, strict=True):
+                print(f"  {name}: {one:,.0f} ({one / local:.0%}); two workers {two:,.0f} ({two / one:.2f} times)")
             print(f"  Two separate jobs on SQLite: {most:,.0f} ({most / local:.2f} times)")
             print(f"  A page costs the database {busy:.3f} ms, the job's lock {locked:.3f} ms, and {size:,.0f} bytes")

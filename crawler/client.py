@@ -88,7 +88,7 @@ class Client:
             self._addresses.check(host.name)
             headers = self.headers.for_request(url, host.name, plan.headers, jar.header_for(url))
             if plan.login:
-                jar.note_login()
+                jar.note_login(plan.login_page)
             response = await self._transport.fetch(url, plan, headers, on_headers, on_send, host.pace.gap)
             host.note_answer(turn, response.status, retried, self.backoff, clock.now())
             return response
@@ -139,19 +139,20 @@ class Client:
             self._journal.batch.captures.append(capture)
 
 
-def redirected(response: Response, plan: Plan) -> tuple[str, Plan]:
-    """The request that a redirect asks for, by the Fetch standard's rules. Raises FetchError."""
+def redirected(response: Response, plan: Plan, target: str | None = None) -> tuple[str, Plan]:
+    """The request that a redirect asks for, by the Fetch standard's rules. A script's own `target` counts as a 302."""
     chain = (*plan.chain, response.url)
-    if (target := response.location) is None:
+    if (target := target or response.location) is None:
         raise FetchError("bad redirect", "its Location is not an http or https URL")
     if chain.count(target) >= _MOST_BOUNCES:
         raise FetchError("redirect loop", f"it keeps coming back to {target}")
     if len(chain) > MOST_HOPS:
         raise FetchError("redirect loop", f"there are more than {MOST_HOPS} hops from {chain[0]}")
-    plan = msgspec.structs.replace(plan, chain=chain)
+    # A download is named after its first URL, so two that lead to one file are still two.
+    plan = msgspec.structs.replace(plan, chain=chain, salt=chain[0] if plan.kind == "file" else plan.salt)
     if (response.status == 303 and plan.method != "HEAD") or (response.status < 303 and plan.method == "POST"):
         headers = {name: value for name, value in plan.headers.items() if name.lower() != "content-type"}
-        salt = plan.salt or (plan.fingerprint(response.url) if plan.method != "GET" else "")
+        salt = plan.salt or (plan.fingerprint(response.url) if plan.method != "GET" and not plan.login_page else "")
         plan = msgspec.structs.replace(plan, method="GET", body=b"", headers=headers, repeatable=True, salt=salt)
     if urls.origin_of(target) not in urls.twins(response.url):
         if plan.login and plan.body:

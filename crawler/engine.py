@@ -156,7 +156,9 @@ class Engine:
                 self.scheduler.taking_pages = False
 
     async def fetch(self, url: str, plan: Plan) -> Page:
-        if not handlers.in_handler.get():  # a handler's URLs may come from a page, so they earn no trust
+        if (fetched := handlers.fetched.get()) is not None:
+            fetched.append(url)
+        else:  # a handler's URLs may come from a page, so only these earn trust
             self._fetched_outright.add(urls.host_of(url))
             self.client.headers.adopt(url)
         try:
@@ -166,7 +168,7 @@ class Engine:
             raise
         page = Page(response, plan, policy, self.job.agent.tokens)
         if plan.render and response.ok and page.is_html:
-            async with self._browser().showing(page, response):
+            async with self._browser().showing(page, response, may_move=True):
                 pass
         return page
 
@@ -200,7 +202,7 @@ class Engine:
         return await in_thread(self.db.write, self._conclude, time.monotonic() - began)
 
     async def _work(self, start: Start, seeds: list[tuple[str, Plan]], outputs: list[Output]) -> None:
-        upkeep = await in_thread(Upkeep, self.db, self.job, self.scope)
+        upkeep = await in_thread(Upkeep, self.db, self.job, self.scope, self._hooks.source_files())
         await self._take_up(upkeep, start)
         self._settled_before = await in_thread(self.db.read, queries.settled)
         await self._write(outputs)  # an output that cannot be written shows before any request

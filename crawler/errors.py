@@ -1,4 +1,4 @@
-"""Every exception that users meet. A message names the cause and, where there is one, the fix."""
+"""The package's exceptions. A message names the cause and, where there is one, the fix."""
 
 from __future__ import annotations
 
@@ -52,6 +52,13 @@ class Disallowed(Refused):
     def __init__(self, explanation: Explanation) -> None:
         super().__init__("robots.txt", str(explanation))
         self.explanation = explanation
+
+
+class Moved(Exception):
+    """While a page was being built, a script sent the browser elsewhere."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
 
 
 class Retry(Exception):

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Container
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from crawler.pages.page import Page
@@ -12,7 +13,8 @@ from crawler.request import Plan
 from crawler.threads import in_thread
 
 Handler = Callable[[Page], Awaitable[None] | None]
-in_handler = ContextVar("in_handler", default=False)
+# What the running handler or error hook has fetched. None outside of them.
+fetched: ContextVar[list[str] | None] = ContextVar("fetched", default=None)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,10 @@ class Handlers:
         if plan.route:
             return self.by_name.get(plan.route)
         return next((route for route in self.by_pattern if route.patterns.match(url)), None)
+
+    def source_files(self) -> list[str]:
+        codes = (getattr(route.handler, "__code__", None) for route in (*self.by_pattern, *self.by_name.values()))
+        return sorted({code.co_filename for code in codes if code and Path(code.co_filename).is_file()})
 
     def check_route(self, name: str | None) -> None:
         if name and name not in self.by_name:

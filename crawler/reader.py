@@ -14,13 +14,14 @@ from crawler.handlers import Handlers, Route
 from crawler.host import Turn
 from crawler.job.model import Job
 from crawler.journal import Journal
+from crawler.logins import Logins
 from crawler.net.response import HTML_TYPES, Response
 from crawler.outputs.downloads import Download
 from crawler.pages import links
 from crawler.pages.extract import Extractor, MissingField
 from crawler.pages.page import Page, encode_record
 from crawler.patterns import Patterns
-from crawler.request import GONE, HANDLER_FAILED, Fate, Outcome, Plan, Request
+from crawler.request import GONE, HANDLER_FAILED, LOGIN_FAILED, MISSING_FIELD, Fate, Outcome, Plan, Request
 from crawler.robots import signals
 from crawler.scope import Scope
 from crawler.text import printable
@@ -59,6 +60,7 @@ class Reader:
         self._tokens = job.agent.tokens
         self._rendered = Patterns(job.render.match)
         self._keeps_records = bool(job.state or job.output.path)
+        self._logins = Logins()
         self._tracebacks = self._in_step = 0
 
     def wants_body(self, head: Response, plan: Plan) -> bool:
@@ -146,6 +148,13 @@ class Reader:
         plain = not (self._hooks or self._extractors or page._records)
         if plain and self._keeps_records and outcome.digest != GONE:
             outcome.records = [self._default_record(page)]
+        logins = [url for url, asked in page.requests if asked.login_page]
+        if not all(self._logins.allows(url, outcome.request.plan) for url in logins):
+            raise HandlerFailed("the site asks for the login again; check the name and the password", LOGIN_FAILED)
+        if response.ok and (page._tab or logins or handlers.fetched.get()):
+            # An unchanged answer is no proof that this page gives the same, so a refresh must handle it again.
+            outcome.etag = outcome.modified = None
+            outcome.digest = 1 + zlib.crc32(page.body if plain else page.body + "".join(outcome.records).encode())
 
     def _extract(self, page: Page, outcome: Outcome) -> None:
         for extractor in self._extractors:
@@ -153,13 +162,13 @@ class Reader:
                 try:
                     outcome.notes += extractor.run(page, self._job.hide_in_url(page.url))
                 except MissingField as error:
-                    raise HandlerFailed(str(error), "missing field") from None
+                    raise HandlerFailed(str(error), MISSING_FIELD) from None
                 except ValueError as error:
                     raise HandlerFailed(f"{extractor.place}: {printable(str(error))}") from None
 
     async def _run(self, route: Route | None, page: Page, plan: Plan) -> None:
         seconds = self._job.limits.handler_seconds
-        handlers.in_handler.set(True)
+        handlers.fetched.set([])
         try:
             async with (page._tab.budget if page._tab else clock.budget)(seconds) as timeout:
                 self._hooks.check_route(plan.route)

@@ -20,7 +20,9 @@ class Fate(StrEnum):
 
 
 PAGE_FATES = (Fate.DONE, Fate.WITHHELD, Fate.FAILED)  # what page limits count
-HANDLER_FAILED = "handler failed"  # the kind of failure that makes a run incomplete
+HANDLER_FAILED, MISSING_FIELD = "handler failed", "missing field"
+LOGIN_FAILED, LOGGED_OUT = "login failed", "logged out"
+OUR_FAILURES = {HANDLER_FAILED, MISSING_FIELD, LOGIN_FAILED, LOGGED_OUT}  # the kinds that make a run incomplete
 GONE = -1  # the digest of a page that a refresh no longer found
 
 
@@ -38,10 +40,11 @@ class Plan(Struct, frozen=True, omit_defaults=True, kw_only=True):
     body: bytes = b""
     headers: dict[str, str] = {}
     repeatable: bool = True  # whether it may be sent twice
-    login: bool = False
+    login: bool = False  # it sends a password, or is redirected from a request that did
+    login_page: str | None = None  # the page whose form it answers
     chain: tuple[str, ...] = ()  # the URLs that redirected here, or the sitemap indexes above
     referrer: str | None = None  # of the chain's first URL
-    salt: str = ""  # sets the answer to a POST apart from a plain visit to the same URL
+    salt: str = ""  # sets the target of a redirected POST or download apart from a plain visit to the same URL
 
     @property
     def routed(self) -> bool:
@@ -122,6 +125,7 @@ class Outcome(Struct, gc=False):
     capture: bytes | None = None  # WARC records
     notes: list[str] = []  # counters to raise by one
     moved_to: str | None = None  # the host that a seed redirects to
+    revisit: str | None = None  # a login page, to be queued again
 
     @property
     def change(self) -> str | None:

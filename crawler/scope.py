@@ -85,7 +85,8 @@ class Scope:
             url = f"{address}?{'&'.join(kept)}" if kept else address
         identity = url.encode()
         if plan.method != "GET" or plan.salt or plan.kind == "survey":
-            identity = b"\n".join([identity, f"{plan.method} {plan.salt} {plan.kind}".encode(), plan.body])
+            body = b"" if plan.login_page else plan.body  # a later login takes the place of the earlier one
+            identity = b"\n".join([identity, f"{plan.method} {plan.salt} {plan.kind}".encode(), body])
         return int.from_bytes(blake2b(identity, digest_size=8).digest(), signed=True)
 
     def _ignores(self, name: str) -> bool:

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from crawler.request import HANDLER_FAILED, Fate
+from crawler.request import OUR_FAILURES, Fate
 from crawler.store import queries
 from crawler.store.database import Database
 from crawler.text import counted, duration, printable, shorten
@@ -41,8 +41,8 @@ class Summary:
 
     @property
     def complete(self) -> bool:
-        """False if a handler failed, URLs are left on a host in trouble, or no page could be fetched."""
-        if self.fates.get(Fate.FAILED, {}).keys() & {HANDLER_FAILED, "missing field"}:
+        """False if a handler or a login failed, URLs are left on a host in trouble, or no page could be fetched."""
+        if self.fates.get(Fate.FAILED, {}).keys() & OUR_FAILURES:
             return False
         if self.ending != FINISHED:
             return True

@@ -26,9 +26,13 @@ def resolve(reference: str, base: str) -> str | None:
 
 def typed(text: str) -> str:
     """The URL that a person means by `text`, where a bare domain stands for https. Raises ValueError with the cause."""
-    text = text.strip()
+    text = text.strip().strip("\u200b\u200e\u200f\u2060\ufeff")  # unseen marks come along when text is copied
     if not _SCHEME.match(text):
-        if text.startswith(("/", ".")) or not re.match(r"[^/?#\s]*[.:]|localhost\b", text):
+        if (
+            text.startswith(("/", "."))
+            or re.match(r"[^/?#]*://", text)
+            or not re.match(r"[^/?#\s]*[.:]|localhost\b", text)
+        ):
             raise ValueError("is not a URL or a domain; write it as https://example.com/")
         text = f"https://{text}"
     try:

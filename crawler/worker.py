@@ -10,16 +10,18 @@ from msgspec.structs import replace
 
 from crawler import clock, handlers, urls
 from crawler.client import MOST_HOPS, Client, redirected
-from crawler.errors import FetchError, Refused, Retry, Stale, Transient, Unreachable
+from crawler.errors import FetchError, Moved, Refused, Retry, Stale, Transient, Unreachable
 from crawler.handlers import Failure, Handlers
 from crawler.host import Host, Turn
 from crawler.job.model import Job
 from crawler.journal import Journal
+from crawler.logins import is_login_page
+from crawler.net.cookies import Jar
 from crawler.net.response import HTML_TYPES, SMALL_ONLY, Intake, Response
-from crawler.outputs.downloads import Download
+from crawler.outputs.downloads import Download, place_of
 from crawler.pages import sitemaps
 from crawler.reader import HandlerFailed, Reader
-from crawler.request import GONE, PLAIN, Fate, Outcome, Plan, Request
+from crawler.request import GONE, LOGGED_OUT, LOGIN_FAILED, PLAIN, Fate, Outcome, Plan, Request
 from crawler.robots.cache import Rules
 from crawler.scope import Scope
 from crawler.text import counted
@@ -45,7 +47,7 @@ class _Body:
             self.download = self._cleanup.enter_context(Download(self._job.files.folder, head.url, plan))
             return Intake(limits.file_bytes, sink=self.download.write, patience=_FILE_PATIENCE)
         is_seed = self._request.depth == 0 and not plan.routed
-        if plan.kind == "sitemap" or (is_seed and head.media_type not in HTML_TYPES and _may_be_sitemap(head)):
+        if plan.kind == "sitemap" or (is_seed and _may_be_sitemap(head)):
             self.spool = self._cleanup.enter_context(SpooledTemporaryFile(200_000))  # noqa: SIM115
             return Intake(
                 sitemaps.MOST_BYTES, sink=self.spool.write, patience=_FILE_PATIENCE if plan.kind == "sitemap" else 1
@@ -54,6 +56,8 @@ class _Body:
 
 
 def _may_be_sitemap(head: Response) -> bool:
+    if head.media_type in HTML_TYPES:  # as a script that writes a sitemap sends by default
+        return "sitemap" in urls.target_of(head.url).lower() or head.url.endswith(".xml")
     return not head.media_type or head.media_type.endswith(("xml", "gzip", "plain", "octet-stream"))
 
 
@@ -87,7 +91,7 @@ class Worker:
         if not plan.repeatable:
             self._journal.batch.sending.append(request.id)
             await self._journal.committed()
-        if plan.method == "GET" and (request.etag or request.modified):
+        if plan.method == "GET" and (request.etag or request.modified) and not self._is_lost_file(request):
             conditions = {"If-None-Match": request.etag, "If-Modified-Since": request.modified}
             plan = replace(plan, headers=plan.headers | {name: value for name, value in conditions.items() if value})
         response = None
@@ -100,6 +104,8 @@ class Worker:
                     await self._tell(outcome, None)
             except (FetchError, Retry, HandlerFailed) as error:
                 outcome = await self._failed(request, error)
+                if outcome.kind == LOGIN_FAILED:
+                    turn.host.park("the login failed")
             # Also when the handler failed: that is the page that its author will want to replay.
             if response and outcome.fate != Fate.QUEUED and self._client.archivist:
                 if body.spool:
@@ -108,10 +114,13 @@ class Worker:
                 outcome.capture = self._client.archivist.capture(response, request.plan)
         return outcome
 
+    def _is_lost_file(self, request: Request) -> bool:
+        return request.plan.kind == "file" and not place_of(self._job.files.folder, request.url, request.plan).exists()
+
     async def _answered(self, turn: Turn, request: Request, response: Response, body: _Body) -> Outcome:
         status = response.status
         if response.is_redirect:
-            return self._redirected(request, response)
+            return self._redirected(turn, request, response)
         if status == 304 and (request.etag or request.modified):
             same = Outcome(request, Fate.DONE, reason="not modified", status=status, digest=request.digest)
             same.etag, same.modified = request.etag, request.modified
@@ -128,10 +137,15 @@ class Worker:
                 response.body = body.spool.read()
         if request.plan.kind == "sitemap":
             return Outcome(request, Fate.SITEMAP, f"HTTP {status}", f"the sitemap answered HTTP {status}", status)
-        return await self._reader.read(turn, request, response, body.download)
+        try:
+            return await self._reader.read(turn, request, response, body.download)
+        except Moved as moved:
+            return self._redirected(turn, request, response, moved.url)
 
-    def _redirected(self, request: Request, response: Response) -> Outcome:
-        target, plan = redirected(response, request.plan)
+    def _redirected(self, turn: Turn, request: Request, response: Response, target: str | None = None) -> Outcome:
+        target, plan = redirected(response, request.plan, target)
+        if turn.host.jar and (logged_out := self._logged_out(request, target, turn.host.jar)):
+            return logged_out
         if not request.plan.chain:
             plan = replace(plan, referrer=request.referrer)
         links = [self._scope.admit(target, request.depth, request.id, plan)]
@@ -141,6 +155,18 @@ class Worker:
             outcome.moved_to = links[0].host
             if self._job.scope.sitemaps:
                 links.append(self._scope.survey(urls.origin_of(target)))
+        return outcome
+
+    def _logged_out(self, request: Request, target: str, jar: Jar) -> Outcome | None:
+        """A page that redirects to the login page is not gone. It waits, while the login page is handled again."""
+        if not jar.login_page or not is_login_page(target, jar.login_page):
+            return None
+        if is_login_page(request.url, jar.login_page) or (request.plan.login and request.digest is None):
+            return None  # a hop of the login itself
+        reason = f"it redirects to the login page, {self._job.hide(jar.login_page)}"
+        outcome = self._again(request, reason) or Outcome(request, Fate.FAILED, LOGGED_OUT, reason)
+        if not jar.renewing:
+            jar.renewing, outcome.revisit = True, jar.login_page
         return outcome
 
     async def _read_sitemap(self, request: Request, response: Response, file: IO[bytes]) -> Outcome:
@@ -192,7 +218,7 @@ class Worker:
         for hook in self._hooks.on_error:
             try:
                 async with clock.budget(self._job.limits.handler_seconds):
-                    handlers.in_handler.set(True)
+                    handlers.fetched.set([])
                     await handlers.call(hook, Failure(outcome.request.url, outcome.kind, outcome.reason, error))
             except Exception as hook_error:
                 log.warning("the error hook failed for %s: %s", url, self._job.hide(repr(hook_error)))

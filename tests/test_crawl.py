@@ -179,3 +179,10 @@ async def test_run_works_inside_a_running_loop(serve):
 @pytest.mark.parametrize("status", [404, 500])
 async def test_a_job_that_got_no_page_is_incomplete(serve, status):
     assert not (await run(serve({"/": answer(status=status)}).url())).complete
+
+
+async def test_a_sitemap_seed_may_be_served_as_html(serve):
+    site = serve({"/sitemap.html": page("/b")})
+    site.routes["/sitemap.php"] = html(f"<urlset><url><loc>{site.url('/a')}</loc></url></urlset>")
+    await run(site.url("/sitemap.php"), site.url("/sitemap.html"))
+    assert sorted(site.pages) == ["/a", "/b", "/sitemap.html", "/sitemap.php"]

@@ -48,7 +48,9 @@ def timeless(text):
     return re.sub(r" in [\d.]+ s", "", text)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if re.search("```\\w", page.read_text("utf-8"))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if re.search("```\\w", page.read_text("utf-8"))], ids=lambda page: page.name
+)
 def test_a_pages_blocks_run_and_print_what_it_shows(page, demo, tmp_path, request):
     """A block that starts with a file's name is saved under it. Only `py` blocks, of other libraries, do not run."""
     text, more = page.read_text("utf-8").replace(PLACE, demo), {}

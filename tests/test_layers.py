@@ -10,7 +10,7 @@ ORDER = """
     api running
     engine worker reader render client scheduler robots.cache journal
     net.replay outputs summary store
-    handlers pages net frontier host scope job robots
+    handlers logins pages net frontier host scope job robots
     request pace patterns urls clock threads text errors
 """.split()  # noqa: SIM905
 

@@ -173,3 +173,19 @@ async def test_a_handler_can_download_from_another_host_and_knows_the_name(serve
     job.on()(lambda each: each.emit({"image": each.download(each.css("img")[0])}))
     await job.crawl()
     assert [(folder.path / record["image"]).read_bytes() for record in folder.records()] == [b"png"]
+
+
+async def test_downloads_that_lead_to_one_file_each_get_their_name(serve, folder):
+    site = serve({"/": page("/dl?id=1", "/dl?id=2", "/a.pdf"), "*": moved("/a.pdf"), "/a.pdf": answer("pdf")})
+    settings = {"follow_links": False, "files": {"folder": folder.path}, "output": folder.path / "pages.jsonl"}
+    job = Crawler(site.url(), **QUICK, **settings)
+    job.on("/")(lambda each: each.emit({"files": [each.download(link) for link in each.links]}))
+    await job.crawl()
+    assert [(folder.path / name).read_text() for name in folder.records()[0]["files"]] == ["pdf"] * 3
+
+
+def test_outputs_with_dots_in_their_names_have_states_of_their_own(serve, folder):
+    for name in ("shop.a.jsonl", "shop.b.jsonl"):
+        url = serve().url()
+        folder.run("run", url, "-o", name, "--delay", "0")
+        assert folder.urls(name) == [url]

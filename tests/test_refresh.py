@@ -131,3 +131,56 @@ async def test_a_change_that_done_pages_would_not_match_is_refused(serve, state)
     with pytest.raises(JobError, match=r"\[\[extract\]\] has changed.*--fresh"):
         await run(site.url(), extract={"fields": {"name": "h1"}}, **state)
     assert (await run(site.url(), **state)).records == 2
+
+
+async def test_a_refresh_keeps_to_a_scope_that_narrowed_in_an_earlier_run(serve, state):
+    site, dropped = serve({"/": page("/cart/add")}), serve({"/": page("/a")})
+    await run(site.url(), dropped.url(), **state)
+    job = Crawler(site.url(), **QUICK, exclude="/cart/*", allow_private=True, **state)
+    await job.crawl()
+    await job.crawl(refresh=True)
+    assert (site.pages, dropped.pages) == (["/", "/cart/add", "/"], ["/", "/a"])
+
+
+async def test_a_refresh_reaches_what_handlers_fetched_posted_or_were_given(serve, folder, state):
+    site = serve({"/": cached(page()), "/seed": cached(page()), "/search": moved("/results")})
+
+    async def crawl_with(price):
+        site.routes["/price"] = site.routes["/results"] = answer(price)
+        job = Crawler(site.url(), **QUICK, **state, output=folder.path / "pages.jsonl")
+        job.add(site.url("/search"), form={"q": "tea"}, repeatable=True)
+        job.add(site.url("/seed"), data=price)
+
+        @job.on("/")
+        async def home(each):
+            each.emit({"price": (await job.fetch(site.url("/price"))).text})
+
+        job.on()(lambda each: each.emit({"price": each.data or each.text}))
+        return await job.crawl(refresh=True)
+
+    await crawl_with("5")
+    assert (await crawl_with("6")).changes["changed"] == 3
+    assert folder.records() == [{"price": "6"}] * 3
+
+
+def test_a_refresh_applies_fields_and_handlers_that_changed_since(serve, folder):
+    site = serve({"/": cached(page(title="tea"))})
+    folder.job(site.url(), extract=[{"fields": {"name": "h2"}}]).run()
+    folder.job(site.url(), extract=[{"fields": {"name": "title"}}]).run("retry", "job.toml")
+    for _ in range(2):
+        assert "extract[1]" not in folder.run("run", "job.toml", "--refresh").err
+        assert [each["name"] for each in folder.records()] == ["tea"]
+    for number in (1, 2):
+        source = f"import crawler\nc = crawler.Crawler()\nc.on()(lambda page: page.emit({{'n': {number}}}))"
+        (folder.path / "a.py").write_text(source)
+        folder.job(site.url(), handlers="a.py").run("run", "job.toml", "--refresh")
+        assert folder.records() == [{"n": number}]
+
+
+async def test_a_refresh_restores_a_deleted_download(serve, folder, state):
+    site = serve({"/": page("/a.pdf"), "/a.pdf": cached(answer("pdf"))})
+    job = Crawler(site.url(), **QUICK, **state, files={"match": "*.pdf", "folder": folder.path})
+    await job.crawl()
+    (saved := next(folder.path.rglob("*.pdf"))).unlink()
+    await job.crawl(refresh=True)
+    assert saved.read_text() == "pdf"

@@ -156,3 +156,23 @@ def test_a_job_that_renders_nothing_loads_no_browser(serve):
         f"import sys, crawler; crawler.Crawler({serve().url()!r}, delay=0).run(); print('playwright' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", source], text=True) == "False\n"
+
+
+async def test_a_scripts_redirect_is_a_redirect(serve, make, folder):
+    site = serve({"/robots.txt": RULES, "/": page("/a", "/b", "/c"), "/b": html("<h1>b</h1>")})
+    site.routes["/a"] = html("<script>location.href = '/b'</script>")
+    site.routes["/c"] = html("<script>setTimeout(() => location.href = '/private', 100)</script>")
+    render = {"match": ["/a", "/b", "/c"], "wait_for": "h1"}
+    summary = await make(site.url(), render=render).crawl()
+    assert folder.urls() == [site.url(), site.url("/b")]
+    assert (summary.count("redirected"), summary.count("refused"), site.counts["/b"]) == (2, 1, 1)
+
+
+async def test_a_refresh_builds_a_page_again_though_its_shell_is_the_same(serve, make, folder):
+    site = serve({"/api": [data("Assam"), data("Sencha")]})
+    site.routes["/"] = lambda hit: answer(status=304) if hit.headers["If-None-Match"] else html(BUILT, ETag='"1"')
+    settings = {"render": {"match": "/", "wait_for": "h1"}, "extract": {"match": "/", "fields": {"name": "h1"}}}
+    job = make(site.url(), state=folder.path / "state", **settings)
+    await job.crawl()
+    assert (await job.crawl(refresh=True)).changes["changed"] == 1
+    assert [record["name"] for record in folder.records()] == ["Sencha"]

@@ -210,3 +210,12 @@ async def test_a_fetch_that_is_given_up_frees_its_turn(serve):
         ):
             assert isinstance(result, TimeoutError)
         assert (await client.fetch(site.url())).status == 200
+
+
+@pytest.mark.parametrize("enctype", ["", "multipart/form-data"])
+async def test_a_form_goes_where_its_button_says_in_its_pages_encoding(serve, enctype):
+    markup = f"<form enctype='{enctype}'><button name=a>a</button><button name=b formaction=/b formmethod=post>b</form>"
+    site = serve({"/": html(markup, kind="text/html; charset=windows-1252")})
+    async with Crawler(**QUICK) as client:
+        await client.fetch((await client.fetch(site.url())).form({"q": "çay", "b": 1}))
+    assert (b"\r\n\xe7ay\r\n" if enctype else b"q=%E7ay&b=1") in site.on("/b")[0].body

@@ -33,6 +33,7 @@ def seeds(folder, text):
         "sep=;\nWho;Where\nA;a.example\nB;b.example/x\n",
         "Mail,Price,Where\nme@c.example,12.50,a.example\nyou@d.example,3.99,b.example/x\n",
         '#,Note,Link\n1,"two\nlines",a.example\n2,none\n#3,"x, y",b.example/x\n',
+        "Name,URL\n#1 Plumbing,a.example\n# old,c.example\n#N/A,\u200bhttps://b.example/x\n",
         "Shop,Where\nAmazon.com,https://a.example/\nBol.com,https://b.example/x\n",
         "Logo,Website\nhttps://c.example/1.png,a.example\nhttps://c.example/2.png,b.example/x\n",
         "url,seed\nc.example,a.example\nd.example,b.example/x\n",

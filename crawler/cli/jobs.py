@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import tomllib
 from collections.abc import Mapping
 from contextlib import closing
@@ -33,7 +34,7 @@ def job_to_run(options: argparse.Namespace, beneath: Mapping[str, Any]) -> Job:
     if not targets and "seeds_file" not in settings:
         raise JobError("give a job file or a URL, as in: crawler run https://example.com/")
     output = Path(settings.setdefault("output", "pages.jsonl"))
-    name = "pipe" if output.name == "-" else output.name.partition(".")[0] or "pages"
+    name = "pipe" if output.name == "-" else Path(re.sub(r"(?i)\.gz$", "", output.name)).stem or "pages"
     usual = {"seeds": targets, "name": name, "state": output.with_name(f"{name}.state")}
     return load.from_settings(usual | settings, beneath)
 

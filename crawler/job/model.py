@@ -1,5 +1,6 @@
 """The settings of a job. One model serves the job file, the flags and the Python keywords."""
 
+import re
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
@@ -9,6 +10,7 @@ Span = Annotated[float, Meta(gt=0, le=1e9)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Positive = Annotated[int, Meta(ge=1, le=2**53)]
 Patterns = list[Any]  # globs; from Python also re.Pattern
+_PASSWORD_IN_QUERY = re.compile(r"""([?&][\w%.-]{0,40}(?:password|passwd|pwd)(?:%5D)?=)[^&\s"']+""", re.IGNORECASE)
 
 
 class Section(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -134,11 +136,9 @@ class Job(Section):
     def hide(self, text: str) -> str:
         for secret in self.secrets:
             text = text.replace(secret, "[secret]")
-        return text
+        return _PASSWORD_IN_QUERY.sub(r"\1[secret]", text)
 
     def hide_in_url(self, url: str) -> str:
         """Only in the query: a password such as "admin" must not garble the path in a record."""
-        if not self.secrets:
-            return url
         address, mark, query = url.partition("?")
-        return address + mark + self.hide(query)
+        return address + self.hide(mark + query) if mark else url

@@ -97,8 +97,8 @@ def _rows(lines: Iterable[str], delimiter: str) -> Iterator[_Row]:
 
 
 def _is_comment(row: list[str]) -> bool:
-    """`#` alone heads a column of numbers, and `#12` is one of them."""
-    return not re.fullmatch(r"#\d*", row[0].strip())
+    """Not if the first cell is a heading (#), a name (#1 Plumbing), a colour or a spreadsheet's error (#N/A)."""
+    return len(row) == 1 or not re.fullmatch(r"#(\d.*|[0-9a-fA-F]{6}|N/A|[A-Z/0]+[!?])?", row[0].strip())
 
 
 def _is_url(cell: str) -> bool:

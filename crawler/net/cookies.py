@@ -46,6 +46,8 @@ class Jar:
     def __init__(self, site: str, changed: set[Jar]) -> None:
         self.site = site
         self.logged_in = False
+        self.login_page: str | None = None
+        self.renewing = False  # the session has ended, and the login page is queued again
         self._changed = changed
         self._cookies: CookieJar | None = None  # made on first use: it is slow to import and to ask
 
@@ -67,8 +69,8 @@ class Jar:
             cookies.clear(oldest.domain, oldest.path, oldest.name)
         self._changed.add(self)
 
-    def note_login(self) -> None:
-        self.logged_in = True
+    def note_login(self, page: str | None) -> None:
+        self.logged_in, self.login_page, self.renewing = True, page or self.login_page, False
         self._changed.add(self)
 
     def cookies(self) -> list[Cookie]:
@@ -76,12 +78,12 @@ class Jar:
 
     def dump(self) -> str:
         cookies = [{name.lstrip("_"): value for name, value in vars(cookie).items()} for cookie in self.cookies()]
-        return msgspec.json.encode([self.logged_in, cookies]).decode()
+        return msgspec.json.encode([self.logged_in, self.login_page, cookies]).decode()
 
     def load(self, stored: str) -> None:
         from http.cookiejar import Cookie
 
-        self.logged_in, cookies = msgspec.json.decode(stored)
+        self.logged_in, self.login_page, cookies = msgspec.json.decode(stored)
         self._opened().clear()
         for fields in cookies:
             self._opened().set_cookie(Cookie(**fields))

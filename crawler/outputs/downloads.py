@@ -10,12 +10,16 @@ from crawler.errors import StateError
 from crawler.request import Plan
 
 
+def place_of(folder: str, url: str, plan: Plan) -> Path:
+    return Path(folder, urls.file_name(plan.chain[0] if plan.chain else url))
+
+
 class Download:
     """A file takes its name only when it is whole, and the same URL always gives the same name."""
 
     def __init__(self, folder: str, url: str, plan: Plan) -> None:
         self.checksum = 0
-        self._path = Path(folder, urls.file_name(plan.chain[0] if plan.chain else url))
+        self._path = place_of(folder, url, plan)
         self._part = self._path.with_name(f".{self._path.name}.part")
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)

@@ -32,7 +32,7 @@ def warcinfo() -> bytes:
 
 def request_name(job: Job, url: str, plan: Plan) -> str:
     """A login is known by its URL alone: even a hash of its body would help to guess the password."""
-    if plan.login or not (plan.body or plan.salt):
+    if plan.login or plan.kind == "file" or not (plan.body or plan.salt):
         return plan.method + ("+" if plan.salt else "")
     return f"{plan.method} {plan.salt or plan.fingerprint(job.hide_in_url(url))}"
 

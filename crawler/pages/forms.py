@@ -16,6 +16,7 @@ from crawler.request import MOST_PRIORITY, Plan
 
 Fields = Mapping[str, Any] | list[tuple[str, Any]]
 _PASSWORD = re.compile(r"passw|pwd|^pass$", re.IGNORECASE)
+PASSWORD_FIELD = "input[type=password i]"
 _IN_NAMES = str.maketrans({'"': "%22", "\r": "%0D", "\n": "%0A"})
 _URLENCODED = "application/x-www-form-urlencoded"
 
@@ -46,46 +47,50 @@ class Form:
     url: str
     method: str
     fields: list[tuple[str, Any]]
-    is_login: bool = False
+    login_page: str | None = None  # the page that shows it, if it asks for a password
     multipart: bool = False
+    encoding: str = "utf-8"
 
     def __repr__(self) -> str:  # without the values, which may be passwords
         return f"<Form {self.method} {self.url} {[name for name, _ in self.fields]}>"
 
 
-def fill(form: Element, values: Mapping[str, Any], base: str, page_url: str) -> Form:
+def fill(form: Element, values: Mapping[str, Any], base: str, page_url: str, encoding: str) -> Form:
     """What a browser would send when the first submit button is pressed, or the one that `values` names."""
     buttons = form.select("button:not([type]), button[type=submit i], input[type=submit i]")
+    pressed = next((each for each in buttons if each.attr("name") in values), buttons[0] if buttons else form)
     fields: list[tuple[str, Any]] = [(name, value) for name, value in form.form_data() if name not in values]
-    if buttons and (name := buttons[0].attr("name")) and not any(each.attr("name") in values for each in buttons):
-        fields.append((name, buttons[0].attr("value") or ""))
+    if buttons and (name := pressed.attr("name")) and name not in values:
+        fields.append((name, pressed.attr("value") or ""))
     fields += [(name, value) for name, value in values.items() if value is not None]
-    action = form.attr("action")
+    action, method, kind = (pressed.attr(f"form{n}") or form.attr(n) or "" for n in ("action", "method", "enctype"))
     if (url := urls.resolve(action, base) if action else page_url) is None:
         raise ValueError(f"the form's action {action!r} is not an http or https URL")
-    method = "POST" if (form.attr("method") or "").lower() == "post" else "GET"
-    multipart = (form.attr("enctype") or "").lower() == "multipart/form-data"
-    return Form(url, method, fields, bool(form.select_one("input[type=password i]")), multipart)
+    if "utf-8" in (form.attr("accept-charset") or "").lower():
+        encoding = "utf-8"
+    login_page = page_url if form.select_one(PASSWORD_FIELD) else None
+    method = "POST" if method.lower() == "post" else "GET"
+    return Form(url, method, fields, login_page, kind.lower() == "multipart/form-data", encoding)
 
 
 def planned(target: str | Form, options: Queueing) -> tuple[str, Plan]:
     """The URL and the plan of a request that the user asks for."""
     if unknown := options.keys() - Queueing.__annotations__.keys():
         raise TypeError(f"unknown option {unknown.pop()!r}; the options are {', '.join(Queueing.__annotations__)}")
-    url, fields, method = target, options.get("form"), options.get("method", "").upper()
+    fields, method = options.get("form"), options.get("method", "").upper()
     if method and not (method.isascii() and method.isalpha()):
         raise ValueError(f"{method!r} is not an HTTP method")
-    login = multipart = False
     if isinstance(target, Form):
-        url, fields, method, login = target.url, target.fields, target.method, target.is_login
-        multipart = target.multipart
-    assert isinstance(url, str)
+        fields, method = target.fields, target.method
+    form = target if isinstance(target, Form) else Form(target, method, [])
+    url = form.url
     body, headers = b"", dict(options.get("headers", {}))
     check_headers(headers, "headers")
+    encoded = urlencode(fields or {}, doseq=True, encoding=form.encoding, errors="xmlcharrefreplace")
     if fields is not None and method == "GET":
-        url = f"{url.partition('?')[0]}?{urlencode(fields, doseq=True)}"
+        url = f"{url.partition('?')[0]}?{encoded}"
     elif fields is not None:
-        body, kind = _multipart(fields) if multipart else (urlencode(fields, doseq=True).encode(), _URLENCODED)
+        body, kind = _multipart(encoded) if form.multipart else (encoded.encode(), _URLENCODED)
         headers = {"Content-Type": kind, **headers}
     elif "json" in options:
         body, headers = msgspec.json.encode(options["json"]), {"Content-Type": "application/json", **headers}
@@ -101,15 +106,15 @@ def planned(target: str | Form, options: Queueing) -> tuple[str, Plan]:
         body=body,
         headers=headers,
         repeatable=options.get("repeatable", method in ("GET", "HEAD")),
-        login=login or (isinstance(sent, dict) and any(_PASSWORD.search(str(name)) for name in sent)),
+        login_page=form.login_page,
+        login=bool(form.login_page) or (isinstance(sent, dict) and any(_PASSWORD.search(str(name)) for name in sent)),
     )
 
 
-def _multipart(fields: Fields) -> tuple[bytes, str]:
-    encoded = urlencode(fields, doseq=True)
+def _multipart(encoded: str) -> tuple[bytes, str]:
     boundary = sha256(encoded.encode()).hexdigest()  # the same for the same fields, so the request is deduplicated
     parts = [
         f'--{boundary}\r\nContent-Disposition: form-data; name="{name.translate(_IN_NAMES)}"\r\n\r\n{value}\r\n'
-        for name, value in parse_qsl(encoded, keep_blank_values=True)
+        for name, value in parse_qsl(encoded, keep_blank_values=True, encoding="latin-1")  # which keeps each byte
     ]
-    return "".join([*parts, f"--{boundary}--\r\n"]).encode(), f"multipart/form-data; boundary={boundary}"
+    return "".join([*parts, f"--{boundary}--\r\n"]).encode("latin-1"), f"multipart/form-data; boundary={boundary}"

@@ -1,5 +1,6 @@
 """A document's links and robots tags, as a browser reads them."""
 
+import codecs
 import re
 from contextlib import suppress
 from typing import NamedTuple, cast
@@ -50,9 +51,17 @@ def outline(document: Document, url: str) -> Outline:
 def references(document: Document, more: list[str]) -> list[str]:
     """The distinct links as written, in order, less their fragments."""
     found = dict.fromkeys([href.partition("#")[0] for href in cast(list[str], _ANCHORS(document)) + more])
-    if document.encoding in (None, "UTF-8", "UTF-16LE", "UTF-16BE") or "".join(found).isascii():
+    if (encoding := sending_encoding(document)) == "utf-8" or "".join(found).isascii():
         return list(found)
-    return [_query_in(document.encoding or "", reference) for reference in found]
+    return [_query_in(encoding, reference) for reference in found]
+
+
+def sending_encoding(document: Document) -> str:
+    """The one in which a browser sends the page's queries and forms."""
+    with suppress(LookupError):
+        if not (name := codecs.lookup(document.encoding or "utf-8").name).startswith("utf"):
+            return name
+    return "utf-8"
 
 
 def embedded(document: Document) -> list[str]:
@@ -62,6 +71,5 @@ def embedded(document: Document) -> list[str]:
 def _query_in(encoding: str, reference: str) -> str:
     """Browsers send a link's path as UTF-8, but its query in the page's own encoding."""
     path, mark, query = reference.partition("?")
-    with suppress(LookupError):
-        query = re.sub(r"[^\0-~]+", lambda m: quote(m[0], encoding=encoding, errors="xmlcharrefreplace"), query)
+    query = re.sub(r"[^\0-~]+", lambda m: quote(m[0], encoding=encoding, errors="xmlcharrefreplace"), query)
     return path + mark + query

@@ -16,7 +16,7 @@ from turbohtml import Document, Element
 from crawler import urls
 from crawler.net.response import HTML_TYPES, Response
 from crawler.pages import links
-from crawler.pages.forms import Form, Queueing, fill, planned
+from crawler.pages.forms import PASSWORD_FIELD, Form, Queueing, fill, planned
 from crawler.pages.selectors import Value, main_markdown, selector
 from crawler.request import PLAIN, Plan
 from crawler.robots import Policy, signals
@@ -200,7 +200,10 @@ class Page:
             if isinstance(each, Form):
                 self.requests.append(planned(each, options))
             elif url := self._url_of(each):
-                self.requests.append(planned(url, options))
+                url, plan = planned(url, options)
+                if plan.login and self.is_html and self.css(PASSWORD_FIELD):
+                    plan = msgspec.structs.replace(plan, login_page=self.url)
+                self.requests.append((url, plan))
 
     def download(self, target: str | Element | None) -> str | None:
         """Queue a file, from any host, for the files folder. Gives the name that it will have there."""
@@ -215,7 +218,7 @@ class Page:
         if not forms:
             raise LookupError(f"{self.url} has no form" + (f" that matches {select!r}" if select else ""))
         best = max(forms, key=lambda form: len(values.keys() & {each.attr("name") for each in form.select("[name]")}))
-        return fill(best, values, self.base_url, self.url)
+        return fill(best, values, self.base_url, self.url, links.sending_encoding(self.html))
 
     @property
     def records(self) -> list[dict[str, Any]]:

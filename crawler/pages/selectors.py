@@ -5,13 +5,14 @@ from copy import deepcopy
 from functools import lru_cache
 from math import isfinite
 
-from turbohtml import Element, Node, XPath, parse
+from turbohtml import Element, Node, PlainText, XPath, parse
 
 from crawler import urls
 
 Value = str | float | bool
 _PART = re.compile(r"::(?:(text|html|markdown)|attr\(\s*([^\s)]+)\s*\))\s*$")
 _XPATH = re.compile(r"/|\.\.?/|\.\.?$|[(@]|[a-z-]+\(")
+_AS_SHOWN = PlainText(bullet="")  # lines and cells stay apart, and scripts are left out
 _URL_ATTRIBUTES = ("href", "src", "action", "poster")
 
 
@@ -48,11 +49,11 @@ class Selector:
             if self._part == "markdown":
                 return markdown(match, base) if self._query else main_markdown(match, base)
             if not self._attribute:
-                return " ".join(match.text.split())
+                return " ".join(match.to_text(_AS_SHOWN).split())
             attribute = match.attr(self._attribute) if isinstance(match, Element) else None
             return None if attribute is None else self._value(attribute, base)
         if isinstance(match, str):
-            return (self._is_url and urls.resolve(match, base)) or match.strip()
+            return (self._is_url and match and urls.resolve(match, base)) or match.strip()
         if isinstance(match, float):
             return int(match) if match.is_integer() else match if isfinite(match) else None
         return bool(match)

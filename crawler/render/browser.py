@@ -48,8 +48,11 @@ class Renderer:
         self._arriving: dict[str, asyncio.Task[Response]] = {}
 
     @asynccontextmanager
-    async def showing(self, page: Page, response: Response) -> AsyncIterator[None]:
-        """Open an answer in a tab, and put the built DOM in `page`. The tab stays open inside the block."""
+    async def showing(self, page: Page, response: Response, may_move: bool = False) -> AsyncIterator[None]:
+        """Open an answer in a tab, and put the built DOM in `page`. The tab stays open inside the block.
+
+        Unless it `may_move`, a script's redirect raises `Moved`, so that its target is queued like any other.
+        """
         nested = _has_tab.get()  # a handler's own fetch must not wait for the tab that the handler holds
         if not nested:
             with clock.off_budget():
@@ -58,7 +61,7 @@ class Renderer:
         try:
             browser = await self._launched()
             try:
-                await tab.open(browser, page)
+                await tab.open(browser, page, may_move)
             except TimeoutError:
                 raise Transient("browser", f"the page was not built within {self.job.network.timeout:g} s") from None
             except Error as error:
@@ -108,7 +111,11 @@ class Renderer:
     async def _launch(self, playwright: Playwright, sandbox: bool) -> Browser:
         try:
             return await playwright.chromium.launch(
-                executable_path=self._path, args=_FLAGS, chromium_sandbox=sandbox, handle_sigint=False, handle_sigterm=False
+                executable_path=self._path,
+                args=_FLAGS,
+                chromium_sandbox=sandbox,
+                handle_sigint=False,
+                handle_sigterm=False,
             )
         except Error as error:
             if not sandbox:

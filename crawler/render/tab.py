@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from playwright.async_api import Browser, BrowserContext, Error, Route
 
 from crawler import clock, urls
-from crawler.errors import FetchError
+from crawler.errors import FetchError, Moved
 from crawler.net.response import Response
 from crawler.pages.page import Page
 from crawler.request import Plan
@@ -38,25 +38,38 @@ class Tab:
         self._context: BrowserContext | None = None
         self._requests: set[asyncio.Task[None]] = set()
         self._count = 0
+        self._anchored = False
+        self._left_for: asyncio.Future[Moved | FetchError] = asyncio.get_running_loop().create_future()
         self._owner = contextvars.copy_context()
         self._known_cookies: set[tuple[str, str, str, str]] = set()
 
-    async def open(self, browser: Browser, page: Page) -> None:
+    async def open(self, browser: Browser, page: Page, may_move: bool) -> None:
         async with self.budget(self._job.network.timeout):
             agent = self._renderer.client().headers.public["User-Agent"]
             self._context = await browser.new_context(user_agent=agent, service_workers="block", accept_downloads=False)
             self._context.set_default_timeout(0)  # our budgets decide, because they leave out waiting for the pace
             await self._context.route("**/*", self._intercept)
             await self._lend_cookies(self._url)
-            self.page = tab = await self._context.new_page()
-            page._tab = self
-            await tab.goto(self._url, wait_until="load")
-            if wait_for := self._job.render.wait_for:
-                await tab.wait_for_selector(wait_for, state="attached")
-            else:
-                await self._settle()
+            self.page = await self._context.new_page()
+            page._tab, self._anchored = self, not may_move
+            building: asyncio.Future[Any] = asyncio.create_task(self._build())
+            try:
+                await asyncio.wait([building, self._left_for], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                building.cancel()
+                self._anchored = False  # a handler may browse as it likes
             await self._take_cookies()
+            if self._left_for.done():
+                raise self._left_for.result()
+            building.result()
             await page.snapshot()
+
+    async def _build(self) -> None:
+        await self.page.goto(self._url, wait_until="load")
+        if wait_for := self._job.render.wait_for:
+            await self.page.wait_for_selector(wait_for, state="attached")
+        else:
+            await self._settle()
 
     @asynccontextmanager
     async def budget(self, seconds: float) -> AsyncIterator[asyncio.Timeout]:
@@ -95,8 +108,9 @@ class Tab:
             except FetchError as error:
                 log.info("%s: a request for %s was not made: %s", self._url, route.request.url, error)
                 response = None
+                self._leave(route, error)
             if response is None:
-                await route.abort("blockedbyclient")
+                await route.abort("aborted")  # any other cause puts Chromium's error page in the tab
                 return
             kept = {n: v for n, v in response.headers.items() if n.lower() not in _NOT_FOR_THE_TAB and v.isascii()}
             if "Set-Cookie" in response.headers:
@@ -111,6 +125,8 @@ class Tab:
         url = urls.resolve(request.url, self._url)
         if not url or request.resource_type in (*self._job.render.skip, "ping") or self._count > MOST_REQUESTS:
             return None
+        if self._anchored and url != self._url and request.method == "GET" and self._leave(route, Moved(url)):
+            return None
         headers = {name: value for name, value in request.headers.items() if not _OURS_TO_SET.fullmatch(name)}
         body = request.post_data_buffer or b""
         plan = Plan(method=request.method, body=body, headers=headers, repeatable=request.method in ("GET", "HEAD"))
@@ -123,6 +139,15 @@ class Tab:
             return await self._renderer.shared(url, fetch)
         await self._take_cookies()
         return await fetch()
+
+    def _leave(self, route: Route, cause: Moved | FetchError) -> bool:
+        """If this request would replace the page itself, the building ends with `cause`."""
+        leaves = False
+        with suppress(Error):  # a new window's first request has no frame yet
+            leaves = route.request.is_navigation_request() and route.request.frame == self.page.main_frame
+        if leaves and not self._left_for.done():
+            self._left_for.set_result(cause)
+        return leaves
 
     async def _lend_cookies(self, url: str) -> None:
         """Scripts read document.cookie, as for a CSRF token."""

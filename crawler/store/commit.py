@@ -27,6 +27,8 @@ def commit(db: Database, batch: Batch, scope: Scope) -> None:
     with changing(db, scope) as queue:
         _settle(db, queue, outcomes)
         queue.add(batch.links + [link for outcome in batch.outcomes for link in outcome.links])
+        for url in {outcome.revisit for outcome in outcomes if outcome.revisit}:
+            queue.requeue("host = ? AND key = ? AND fate <> 'queued'", urls.host_of(url), scope.key(url))
     _replace_records(db, [outcome for outcome in outcomes if outcome.records is not None])
     for capture in batch.captures + [outcome.capture for outcome in outcomes if outcome.capture]:
         db.execute("INSERT INTO captures (body) VALUES (?)", capture)

@@ -11,6 +11,7 @@ from crawler.pace import LONGEST_WAIT
 from crawler.request import BEHIND, FIRST, Fate, Link, Request, read_plan
 from crawler.scope import TOO_DEEP, Scope
 from crawler.store.database import Database
+from crawler.store.repeats import Known, why_again
 
 OTHER_HOST = "other host"
 _LINK = (
@@ -148,35 +149,23 @@ class Queue:
         )
 
     def _replan(self, links: list[Link]) -> None:
-        """A URL that is known already takes a link's plan when it would otherwise miss what the link is for."""
+        """Queue known URLs anew, where they would otherwise miss what their links are for."""
         firsts = {(link.host, link.key, link.parent): n for n, link in reversed(list(enumerate(links)))}
-        keys = [(n, links[n].host, links[n].key, links[n].plan) for n in sorted(firsts.values())]
+        keys = [(n, links[n].host, links[n].key) for n in sorted(firsts.values())]
         sql = """SELECT r.n, id, fate, kind, depth, parent, plan FROM r CROSS JOIN urls
-                 WHERE urls.host = r.host AND urls.key = r.key AND COALESCE(plan, '') <> r.wanted"""
+                 WHERE urls.host = r.host AND urls.key = r.key"""
         replanned = set()
-        for n, url_id, fate, kind, depth, parent, stored in self._db.bulk(
-            "n BIGINT, host TEXT, key BIGINT, wanted TEXT", keys, sql
-        ):
-            link, old, new = links[n], read_plan(stored), read_plan(links[n].plan)
-            waiting = fate in (Fate.QUEUED, Fate.SKIPPED)
-            visited = fate in (Fate.DONE, Fate.REDIRECTED) and depth > 0
-            bounced = link.url in new.chain and fate == Fate.REDIRECTED  # as sites do to set a cookie
-            rerouted = new.routed and not old.routed and (waiting or visited)
-            # In a refresh, the page that asked for it passes on something new, such as a price.
-            revised = (
-                parent and parent == link.parent and new.repeatable and (new.route, new.data) != (old.route, old.data)
-            )
-            if url_id not in replanned and (
-                bounced or rerouted or revised or (waiting and new.chosen and not old.chosen)
-            ):
-                replanned.add(url_id)
-                self.count(link.host, fate, kind, -1)
+        for n, *row in self._db.bulk("n BIGINT, host TEXT, key BIGINT", keys, sql):
+            link, known = links[n], Known(*row)
+            if known.id not in replanned and (cause := why_again(known, link)):
+                replanned.add(known.id)
+                self.count(link.host, known.fate, known.kind, -1)
                 self.count(link.host, Fate.QUEUED, "", +1, FIRST)
                 self._db.execute(
                     """UPDATE urls SET fate = 'queued', kind = '', reason = '', attempts = 0, plan = ?, rank = ?,
                        etag = NULL, modified = NULL, digest = CASE WHEN change = 'new' THEN NULL
                        WHEN digest > 0 THEN digest + ? ELSE digest END WHERE id = ?""",
-                    *(link.plan, link.rank, int(bool(revised)), url_id),
+                    *(link.plan, link.rank, int(cause == "new data"), known.id),  # new data makes a page changed
                 )
 
     def _forget_bounces(self, condition: str, *params: object) -> None:

@@ -38,7 +38,7 @@ def _file_digest(path: str | None) -> str | None:
 class Upkeep:
     """Each step can be cut short and run again, because its fingerprint is stored only when it is complete."""
 
-    def __init__(self, db: Database, job: Job, scope: Scope) -> None:
+    def __init__(self, db: Database, job: Job, scope: Scope, code: list[str]) -> None:
         self._db, self._job, self._scope = db, job, scope
         self._complaints = 0
         wanted = job.scope
@@ -56,6 +56,7 @@ class Upkeep:
             "render.match": _digest(job.render.match),
             "output.warc": _digest(bool(job.output.warc)),
         }
+        self._handling = _digest(self._recipe, [_file_digest(path) for path in code])
         self.fingerprint = _digest(self._bounds, self._params, self._gate, self._recipe, job.limits.pages)
 
     def prepare(self, fresh: bool, refresh: bool) -> None:
@@ -67,8 +68,8 @@ class Upkeep:
         steps = (
             ("params", self._params, self._rekey),
             ("seeds", self._seeds, lambda: self._add_seeds(is_new)),
+            ("gate", self._gate, lambda: db.write(_requeue_within_scope, self._scope, "fate = 'refused'")),
             ("bounds", self._bounds, self._rejudge),
-            ("gate", self._gate, lambda: db.write(self._requeue, "fate = 'refused'")),
         )
         for name, fingerprint, step in steps:
             if db.read(Database.get, name) != fingerprint:
@@ -92,26 +93,26 @@ class Upkeep:
         if changed and not renewing and db.value("SELECT 1 FROM tallies WHERE host = '' AND fate = 'done' AND n > 0"):
             raise JobError(
                 f"{changed[0]} has changed, and the pages already done would not match it. Undo the change, start over "
-                "with --fresh, or use `crawler retry` to apply it only to failed and queued pages"
+                "with --fresh, use --refresh on a finished job or --replay on its WARC file, or run `crawler retry` to "
+                "apply it only to failed and queued pages"
             )
         db.set("recipe", msgspec.json.encode(self._recipe).decode())
         db.set("settings", _for_questions(self._job))
         db.set("ended", 0)
         db.execute("UPDATE hosts SET parked = NULL, troubled = 0, wake = 0 WHERE parked IS NOT NULL OR wake > 0")
-        self._requeue(db, "fate IN ('failed', 'held') AND fate = 'held'")
+        with changing(db, self._scope) as queue:
+            queue.requeue("fate IN ('failed', 'held') AND fate = 'held'")
+        db.set("handling", self._handling if db.get("handling") in (None, self._handling) else "mixed")
         if renewing:
             db.bump("generation")
-            self._requeue(db, f"fate NOT IN ('queued', 'skipped') AND {_REPEATABLE}")
+            _requeue_within_scope(db, self._scope, f"fate NOT IN ('queued', 'skipped') AND {_REPEATABLE}")
             db.execute("UPDATE urls SET change = NULL WHERE change IS NOT NULL")
             db.execute("UPDATE hosts SET repeats = 0 WHERE repeats > 0")
             db.execute("UPDATE robots SET life = 0")
-            db.execute("DELETE FROM notes")
-            if changed:
+            if db.get("handling") == "mixed":  # a 304 would keep records that other fields or handlers made
                 db.execute("UPDATE urls SET etag = NULL, modified = NULL")
-
-    def _requeue(self, db: Database, condition: str) -> None:
-        with changing(db, self._scope) as queue:
-            queue.requeue(condition)
+                db.execute("DELETE FROM notes")
+                db.set("handling", self._handling)
 
     def _read_seeds(self) -> Iterator[str]:
         yield from self._job.seeds
@@ -212,5 +213,12 @@ def _wipe(db: Database) -> None:
 def retry_failed(db: Database, scope: Scope) -> int:
     """Queue the failed URLs again, for handlers and fields that may have been mended since."""
     db.execute("DELETE FROM meta WHERE name = 'recipe'")
+    return _requeue_within_scope(db, scope, "fate = 'failed' OR (fate = 'sitemap' AND kind <> '')")
+
+
+def _requeue_within_scope(db: Database, scope: Scope, condition: str) -> int:
+    """The scope may have narrowed since these URLs were settled, so it judges the queue again before any is sent."""
     with changing(db, scope) as queue:
-        return queue.requeue("fate = 'failed' OR (fate = 'sitemap' AND kind <> '')")
+        if count := queue.requeue(condition):
+            db.execute("DELETE FROM meta WHERE name = 'bounds'")
+    return count

@@ -1,0 +1,128 @@
+"""Sessions that end, and passwords that are wrong."""
+
+import itertools
+from urllib.parse import parse_qs
+
+import pytest
+
+from crawler import Crawler
+from crawler.logins import is_login_page
+
+from commands import QUICK
+from web import answer, html, moved, page
+
+ORDERS = ["/orders/1", "/orders/2", "/orders/3"]
+
+
+@pytest.fixture
+def bank(serve):
+    """Its form has a new token each time, and `session` is the one cookie that it accepts."""
+    site, tokens = serve(), itertools.count()
+    site.session, site.on_failure = None, "form"
+
+    def login(hit):
+        if parse_qs(hit.body.decode()).get("password") == ["oolong"]:
+            site.session = f"id={next(tokens)}"
+            return moved("/home", 303, Set_Cookie=site.session)
+        if hit.method == "POST" and site.on_failure != "form":
+            return moved(site.on_failure)
+        fields = f"<input type=hidden name=csrf value={next(tokens)}><input type=password name=password>"
+        return html(f"<form method=post>{fields}</form>", ETag='"1"')
+
+    def inside(hit):
+        if not site.session or hit.headers["Cookie"] != site.session:
+            return moved(f"/login?next={hit.path}")
+        return page("/home", *ORDERS)
+
+    site.routes["*"] = lambda hit: login(hit) if hit.path.startswith("/login") else inside(hit)
+    return site
+
+
+@pytest.fixture
+def job(bank, state, folder):
+    def make(password="oolong", **settings):
+        settings = QUICK | state | {"retry_delay": 0.1, "output": folder.path / "pages.jsonl"} | settings
+        made = Crawler(bank.url("/login"), follow_links=False, **settings)
+        made.on("/login*")(lambda each: each.follow(each.form({"password": password})))
+
+        @made.on()
+        async def inside(each):
+            each.emit({"url": each.url})
+            each.follow(select="a")
+
+        return made
+
+    return make
+
+
+def logins(site):
+    return sum(hit.method == "POST" for hit in site.hits)
+
+
+@pytest.mark.parametrize("on_failure", ["form", "/login", "/login?error=1"])
+async def test_a_wrong_password_is_sent_once(bank, job, on_failure):
+    bank.on_failure = on_failure
+    summary = await job("wrong").crawl()
+    assert (logins(bank), summary.complete, summary.fates["failed"]) == (1, False, {"login failed": 1})
+
+
+@pytest.mark.parametrize("on_failure", ["form", "/login", "/login?error=1"])
+async def test_a_mended_password_works_on_a_refresh(bank, job, folder, on_failure):
+    bank.on_failure = on_failure
+    await job("wrong").crawl()
+    assert (await job().crawl(refresh=True)).complete
+    assert folder.urls() == sorted(map(bank.url, ["/home", *ORDERS]))
+
+
+@pytest.mark.parametrize("refresh", [False, True])
+async def test_a_session_that_has_ended_is_renewed(bank, job, folder, refresh):
+    await job(pages=None if refresh else 3).crawl()
+    bank.session = None
+    assert (await job().crawl(refresh=refresh)).complete
+    assert folder.urls() == sorted(map(bank.url, ["/home", *ORDERS]))
+    assert 2 <= logins(bank) <= 3
+
+
+async def test_pages_keep_their_records_when_the_login_no_longer_works(bank, job, folder):
+    await job().crawl()
+    bank.session = None
+    summary = await job("wrong").crawl(refresh=True)
+    assert (summary.complete, "the login failed" in str(summary), len(folder.urls())) == (False, True, 4)
+    assert logins(bank) == 2
+    assert (await job().crawl()).complete
+    assert folder.urls() == sorted(map(bank.url, ["/home", *ORDERS]))
+
+
+async def test_an_api_that_takes_a_password_with_each_request_is_no_login_loop(serve):
+    site = serve({"/api": answer("{}", kind="application/json")})
+    job = Crawler(**QUICK)
+    job.add(site.url("/api"), json={"password": "oolong", "page": 0}, data=0)
+
+    @job.on()
+    async def handle(each):
+        if (number := each.data + 1) < 6:
+            each.follow("/api", json={"password": "oolong", "page": number}, data=number)
+
+    assert (await job.crawl()).pages == 6
+
+
+async def test_a_password_in_a_query_is_hidden(serve, folder):
+    site = serve({"/": html("<form action=/in><input type=password name=password></form>"), "*": answer(status=403)})
+    job = Crawler(site.url(), **QUICK, warc=folder.path / "a.warc")
+    job.on("/")(lambda each: each.follow(each.form({"password": "oolong"})))
+    shown = str(await job.crawl()) + (folder.path / "a.warc").read_text()
+    assert ("oolong" in shown, "password=[secret]" in shown, site.pages[-1]) == (False, True, "/in?password=oolong")
+
+
+@pytest.mark.parametrize(
+    ("url", "login_page", "same"),
+    [
+        ("/login?next=/a", "/login", True),
+        ("/login?next=/a", "/login?next=%2Fb", True),
+        ("/?page=login&to=a", "/?page=login", True),
+        ("/?page=home", "/?page=login", False),
+        ("/logins", "/login", False),
+    ],
+)
+def test_what_counts_as_the_login_page(url, login_page, same):
+    assert is_login_page(url, login_page) == same
