@@ -13,6 +13,11 @@ EXTRACT = "extract = [{fields = {name = 'h1', price = '.price', image = 'img::at
 PROGRAMS = {
     "Crawler.run()": "Crawler(SEED, delay=0, per_host=8, state='py.state', output='py.jsonl').run()",
     "a plain handler": "job = Crawler(SEED, delay=0, per_host=8)\njob.on()(lambda page: page.emit({}))\njob.run()",
+    "page.follow, for each link": """job = Crawler(SEED, delay=0, per_host=8, follow_links=False)
+@job.on()
+async def handle(page):
+    page.follow(select="a")
+job.run()""",
     "crawl()": """async def main():
     async for page in crawl(SEED, delay=0, per_host=8):
         page.title
