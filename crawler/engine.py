@@ -16,10 +16,11 @@ from crawler.frontier import Frontier
 from crawler.handlers import Handlers
 from crawler.job.model import Job
 from crawler.journal import Journal
+from crawler.logins import check_session
 from crawler.net.addresses import Addresses
 from crawler.net.fetcher import Fetcher
 from crawler.outputs.writer import Output, paths_of, refuse_existing
-from crawler.pace import LONGEST_WAIT
+from crawler.pace import LONGEST_WAIT, Pace
 from crawler.pages.extract import Extractor
 from crawler.pages.page import Page
 from crawler.reader import Reader
@@ -42,8 +43,8 @@ GRACE = 1.5  # seconds that requests under way get to finish, on a stop
 _OUTPUT_INTERVAL = 0.25
 _SPARE_FILES = 64
 
-# When this process last asked each host, so that the pace holds between runs that keep no state.
-_asked_before: dict[str, float] = {}
+# So that the pace holds between the runs of this process that keep no state.
+_paces: dict[str, Pace] = {}
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Engine:
         self.db = await in_thread(open_store, job)
         self._cleanup.push_async_callback(in_thread, self.db.close)
         self.scope = Scope(job)
-        self.frontier = Frontier(job, _asked_before)
+        self.frontier = Frontier(job, None if job.state or self._replay else _recent_paces())
         self.journal = journal = Journal(job, self.db, self.frontier, self.scope)
         self.scheduler = scheduler = Scheduler(job, self.frontier, journal, addresses, concurrency)
         self.client = Client(job, transport, scheduler, self.frontier, journal, addresses)
@@ -141,8 +142,6 @@ class Engine:
     async def _wind_down(self) -> None:
         await self.scheduler.close()
         if not self._journaling.done():
-            if not self.job.state and not self._replay:
-                _remember(self.frontier)
             self.journal.close()
             await self._journaling
         if self._renderer:
@@ -166,6 +165,13 @@ class Engine:
         except Refused:
             self.scheduler.raise_crash()
             raise
+        if (
+            fetched is not None
+            and plan.chain
+            and not plan.login
+            and (host := self.frontier.hosts.get(urls.host_of(url)))
+        ):
+            check_session(url, response.url, host.jar)
         page = Page(response, plan, policy, self.job.agent.tokens)
         if plan.render and response.ok and page.is_html:
             async with self._browser().showing(page, response, may_move=True):
@@ -208,7 +214,7 @@ class Engine:
         await self._write(outputs)  # an output that cannot be written shows before any request
         start.on_ready()
         for hook in self._hooks.on_start:
-            await handlers.call(hook)
+            await handlers.start(hook, self.job.hide)
         if seeds:
             await in_thread(self.db.write, upkeep.add_seeds, seeds)
             for url, _ in seeds:
@@ -262,9 +268,9 @@ class Engine:
         return summary
 
 
-def _remember(frontier: Frontier) -> None:
+def _recent_paces() -> dict[str, Pace]:
     now = clock.now()
-    for name, moment in list(_asked_before.items()):
-        if moment < now - LONGEST_WAIT:
-            _asked_before.pop(name, None)
-    _asked_before.update((name, host.pace.last_answer) for name, host in frontier.hosts.items())
+    for name, pace in list(_paces.items()):
+        if max(pace.last_answer + LONGEST_WAIT, pace.paused_until) < now:
+            _paces.pop(name, None)
+    return _paces

@@ -42,6 +42,14 @@ class Stale(Transient):
     """The server had closed a kept connection. That is no fault of the host or the URL."""
 
 
+class LoggedOut(Transient):
+    """A request was redirected to the page on which the crawl had logged in."""
+
+    def __init__(self, login_page: str) -> None:
+        super().__init__("logged out", f"it redirects to {login_page}")
+        self.login_page = login_page
+
+
 class Refused(FetchError):
     """The crawler would not send a request."""
 

@@ -7,7 +7,6 @@ Invariants:
 - Hosts with errands have a heap of their own, so a handler's fetch never waits behind pages that wait for handlers.
 """
 
-from collections.abc import Mapping
 from heapq import heappop, heappush
 from itertools import count
 from math import inf
@@ -22,8 +21,8 @@ _ORDINARY = Site()
 
 
 class Frontier:
-    def __init__(self, job: Job, asked_before: Mapping[str, float]) -> None:
-        self._asked_before = asked_before
+    def __init__(self, job: Job, memory: dict[str, Pace] | None = None) -> None:
+        self._memory = memory  # paces by host and by origin, for a job that has no state to keep them
         self.hosts: dict[str, Host] = {}
         self.touched: set[Host] = set()  # changed since the journal last looked
         self.seats = job.politeness.per_address
@@ -38,9 +37,22 @@ class Frontier:
         if (host := self.hosts.get(name)) is None:
             site, usual = self._job.sites.get(name, _ORDINARY), self._job.politeness
             pace = Pace(usual.delay if site.delay is None else site.delay, site.per_host or usual.per_host)
-            pace.rest(self._asked_before.get(name, -inf))
+            if self._memory and (before := self._memory.get(name)):
+                pace.rest(before.last_answer)
             host = self.hosts[name] = Host(name, pace)
         return host
+
+    def drop(self, host: Host, now: float) -> None:
+        self.hosts.pop(host.name, None)
+        if self._memory is not None and max(host.pace.site_allows(), host.pace.last_answer + host.pace.delay + 1) > now:
+            self._memory |= dict.fromkeys((host.name, *host.origins), host.pace)
+
+    def meet(self, host: Host, origin: str) -> None:
+        """Before an origin's rules are read. What it asked of an earlier run still holds."""
+        if self._memory is not None and origin not in host.origins:
+            host.origins += (origin,)
+            if before := self._memory.get(origin):
+                host.pace.paused_until = max(host.pace.paused_until, before.site_allows())
 
     def locate(self, host: Host, address: str) -> None:
         host.address = self._addresses.setdefault(address, Address())

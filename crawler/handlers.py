@@ -1,15 +1,19 @@
 """The user's code: which handler a page goes to, and how a handler is run."""
 
 import inspect
+import logging
+import traceback
 from collections.abc import Awaitable, Callable, Container
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from crawler.errors import CrawlerError, JobError, StateError
 from crawler.pages.page import Page
 from crawler.patterns import Patterns
 from crawler.request import Plan
+from crawler.text import printable
 from crawler.threads import in_thread
 
 Handler = Callable[[Page], Awaitable[None] | None]
@@ -67,6 +71,25 @@ async def call(function: Callable[..., Any], *arguments: object) -> None:
         await function(*arguments)
     elif inspect.isawaitable(result := await in_thread(function, *arguments)):
         await result
+
+
+async def start(hook: Callable[[], Any], hide: Callable[[str], str]) -> None:
+    try:
+        await call(hook)
+    except (JobError, StateError):
+        raise
+    except Exception as error:
+        logging.getLogger("crawler").warning("%s", hide(traceback_of(error)))
+        raise CrawlerError(hide(f"a start hook failed: {type(error).__name__}: {error}")) from error
+
+
+def traceback_of(error: BaseException) -> str:
+    """Without the crawler's own frames above the handler."""
+    frames, package = error.__traceback__, str(Path(__file__).parent)
+    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(package):
+        frames = frames.tb_next
+    lines = "".join(traceback.format_exception(type(error), error, frames)).rstrip().split("\n")
+    return "\n".join(map(printable, lines))[-10_000:]
 
 
 def check_function(function: Callable[..., Any]) -> None:

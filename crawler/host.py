@@ -80,6 +80,7 @@ class Host:
     in_line: bool = False
     due: float = inf  # its place in the frontier's heaps
     jar: Jar | None = None
+    origins: tuple[str, ...] = ()
     crawl_delays: dict[str, float] = field(default_factory=dict)  # by origin
 
     # Health.

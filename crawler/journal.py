@@ -220,13 +220,14 @@ class Journal:
             host.asking = True
             self._frontier.touched.add(host)
         elif not (host.held or host.owned):
-            self._frontier.hosts.pop(host.name, None)
+            self._frontier.drop(host, now)
 
     def _report(self, host: Host, ask: Ask, now: float) -> None:
         pace = host.pace
         waiting = "robots.txt" if host.learning and pace.paused_until <= now else pace.waiting_for(now)
         pause = pace.paused_until if pace.paused_until > now else 0
-        facts = (pause, min(pace.asked, 1e12), min(pace.required, 1e12), host.least_gap)
+        asked_by = max(host.crawl_delays, key=host.crawl_delays.__getitem__, default="")
+        facts = (pause, min(pace.asked, 1e12), asked_by, min(pace.required, 1e12), host.least_gap)
         if (facts, waiting) != host.stored or host.repeats:
             ask.reports.append(HostReport(host.name, *facts, host.repeats, waiting))
             host.stored, host.repeats = (facts, waiting), 0
@@ -265,9 +266,9 @@ class Journal:
             host.held, host.served, host.asking = True, False, False
             host.seeded |= holding.seeded
             host.jar = self._jars.open(holding.site, holding.cookies)
-            host.pace.paused_until = holding.paused_until or -inf
+            host.pace.paused_until = max(host.pace.paused_until, holding.paused_until or -inf)
             host.pace.asked = holding.asked if holding.asked <= LONGEST_WAIT else 0  # or it could never be read again
-            host.crawl_delays.clear()
+            host.crawl_delays = {holding.asked_by: host.pace.asked} if host.pace.asked else {}
             if holding.rest:
                 host.pace.rest(now)
         for name in news.wanted:

@@ -39,6 +39,10 @@ class Pace:
             return max(self.last_sent + self.delay, self.paused_until)
         return inf if self.active else max(self.last_answer + self.gap, self.paused_until)
 
+    def site_allows(self) -> float:
+        """When the site itself allows the next request, by Retry-After or by a Crawl-delay that a run waits for."""
+        return max(self.paused_until, self.last_answer + self.asked if 0 < self.asked <= LONGEST_WAIT else -inf)
+
     def rest(self, now: float) -> None:
         """Someone else may have asked the host until `now`."""
         self.last_sent, self.last_answer = max(self.last_sent, now), max(self.last_answer, now)

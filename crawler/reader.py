@@ -2,14 +2,12 @@
 
 import asyncio
 import logging
-import traceback
 import zlib
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crawler import clock, handlers, urls
-from crawler.errors import Retry, StateError, Transient
+from crawler.errors import LoggedOut, Retry, StateError, Transient
 from crawler.handlers import Handlers, Route
 from crawler.host import Turn
 from crawler.job.model import Job
@@ -60,7 +58,7 @@ class Reader:
         self._tokens = job.agent.tokens
         self._rendered = Patterns(job.render.match)
         self._keeps_records = bool(job.state or job.output.path)
-        self._logins = Logins()
+        self.logins = Logins()
         self._tracebacks = self._in_step = 0
 
     def wants_body(self, head: Response, plan: Plan) -> bool:
@@ -148,8 +146,8 @@ class Reader:
         plain = not (self._hooks or self._extractors or page._records)
         if plain and self._keeps_records and outcome.digest != GONE:
             outcome.records = [self._default_record(page)]
-        logins = [url for url, asked in page.requests if asked.login_page]
-        if not all(self._logins.allows(url, outcome.request.plan) for url in logins):
+        logins = [asked.login_page for _, asked in page.requests if asked.login_page]
+        if not all(self.logins.allows(url, outcome.request.plan) for url in logins):
             raise HandlerFailed("the site asks for the login again; check the name and the password", LOGIN_FAILED)
         if response.ok and (page._tab or logins or handlers.fetched.get()):
             # An unchanged answer is no proof that this page gives the same, so a refresh must handle it again.
@@ -176,7 +174,7 @@ class Reader:
                     await handlers.call(route.handler, page)
                 for _, asked in page.requests:
                     self._hooks.check_route(asked.route)
-        except (Retry, StateError):
+        except (Retry, LoggedOut, StateError):
             raise
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             task = asyncio.current_task()
@@ -185,7 +183,7 @@ class Reader:
             if page._tab and (timeout.expired() or page.browser.is_closed() or "crash" in str(error)):
                 raise Transient("browser", "the tab hung or crashed") from None
             hung = f"the handler took more than {seconds:g} s (limits.handler_seconds)\n" if timeout.expired() else ""
-            reason = self._job.hide(hung + _traceback(error.__cause__ or error if hung else error))
+            reason = self._job.hide(hung + handlers.traceback_of(error.__cause__ or error if hung else error))
             self._tracebacks += 1
             if self._tracebacks <= _TRACEBACKS_SHOWN:
                 log.warning("the handler failed on %s\n%s", self._job.hide(page.url), reason)
@@ -226,12 +224,3 @@ class Reader:
             del references[:_LINK_STEP]
             await self._journal.committed()
         outcome.links += scope.admit_found(references, page.base_url, request)
-
-
-def _traceback(error: BaseException) -> str:
-    """Without the crawler's own frames above the handler."""
-    frames, package = error.__traceback__, str(Path(__file__).parent)
-    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(package):
-        frames = frames.tb_next
-    lines = "".join(traceback.format_exception(type(error), error, frames)).rstrip().split("\n")
-    return "\n".join(map(printable, lines))[-10_000:]

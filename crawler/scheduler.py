@@ -176,6 +176,7 @@ class Scheduler:
         url = host.errands[0].url if host.errands else host.queue[-1].url
         rules = self.robots.current(origin := urls.origin_of(url), now)
         if rules is None:
+            self._frontier.meet(host, origin)
             self._learn(host, self.robots.load(host, origin))
         elif host.heed(origin, rules.delay):
             self._leave_if_far_off(host)  # its turn is worked out anew

@@ -81,7 +81,8 @@ class Summary:
         if self.ending != FINISHED:
             return f"Stopped by {self.ending} after {duration(self.seconds)}: {totals}."
         if not self.settled_now and not self.left and not self.count(Fate.HELD):
-            return f"This job is already finished: {totals}. --refresh revisits it, and --fresh starts over."
+            retry = "`crawler retry` queues its failed URLs, " * (not self.complete and self.failed > 0)
+            return f"This job is already finished: {totals}. {retry}--refresh revisits it, and --fresh starts over."
         return f"{'Finished' if self.complete else 'Ended incomplete'} in {duration(self.seconds)}: {totals}."
 
 

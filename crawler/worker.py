@@ -10,18 +10,17 @@ from msgspec.structs import replace
 
 from crawler import clock, handlers, urls
 from crawler.client import MOST_HOPS, Client, redirected
-from crawler.errors import FetchError, Moved, Refused, Retry, Stale, Transient, Unreachable
+from crawler.errors import FetchError, LoggedOut, Moved, Refused, Retry, Stale, Transient, Unreachable
 from crawler.handlers import Failure, Handlers
 from crawler.host import Host, Turn
 from crawler.job.model import Job
 from crawler.journal import Journal
-from crawler.logins import is_login_page
-from crawler.net.cookies import Jar
+from crawler.logins import check_session
 from crawler.net.response import HTML_TYPES, SMALL_ONLY, Intake, Response
 from crawler.outputs.downloads import Download, place_of
 from crawler.pages import sitemaps
 from crawler.reader import HandlerFailed, Reader
-from crawler.request import GONE, LOGGED_OUT, LOGIN_FAILED, PLAIN, Fate, Outcome, Plan, Request
+from crawler.request import GONE, LOGIN_FAILED, PLAIN, Fate, Outcome, Plan, Request
 from crawler.robots.cache import Rules
 from crawler.scope import Scope
 from crawler.text import counted
@@ -104,8 +103,7 @@ class Worker:
                     await self._tell(outcome, None)
             except (FetchError, Retry, HandlerFailed) as error:
                 outcome = await self._failed(request, error)
-                if outcome.kind == LOGIN_FAILED:
-                    turn.host.park("the login failed")
+                self._mind_the_login(turn.host, outcome, error)
             # Also when the handler failed: that is the page that its author will want to replay.
             if response and outcome.fate != Fate.QUEUED and self._client.archivist:
                 if body.spool:
@@ -144,8 +142,8 @@ class Worker:
 
     def _redirected(self, turn: Turn, request: Request, response: Response, target: str | None = None) -> Outcome:
         target, plan = redirected(response, request.plan, target)
-        if turn.host.jar and (logged_out := self._logged_out(request, target, turn.host.jar)):
-            return logged_out
+        if not (request.plan.login and request.digest is None):  # a login's own hops may lead anywhere
+            check_session(request.url, target, turn.host.jar)
         if not request.plan.chain:
             plan = replace(plan, referrer=request.referrer)
         links = [self._scope.admit(target, request.depth, request.id, plan)]
@@ -155,18 +153,6 @@ class Worker:
             outcome.moved_to = links[0].host
             if self._job.scope.sitemaps:
                 links.append(self._scope.survey(urls.origin_of(target)))
-        return outcome
-
-    def _logged_out(self, request: Request, target: str, jar: Jar) -> Outcome | None:
-        """A page that redirects to the login page is not gone. It waits, while the login page is handled again."""
-        if not jar.login_page or not is_login_page(target, jar.login_page):
-            return None
-        if is_login_page(request.url, jar.login_page) or (request.plan.login and request.digest is None):
-            return None  # a hop of the login itself
-        reason = f"it redirects to the login page, {self._job.hide(jar.login_page)}"
-        outcome = self._again(request, reason) or Outcome(request, Fate.FAILED, LOGGED_OUT, reason)
-        if not jar.renewing:
-            jar.renewing, outcome.revisit = True, jar.login_page
         return outcome
 
     async def _read_sitemap(self, request: Request, response: Response, file: IO[bytes]) -> Outcome:
@@ -211,6 +197,14 @@ class Worker:
         outcome = Outcome(request, Fate.SITEMAP if request.plan.kind == "sitemap" else Fate.FAILED, kind, reason)
         await self._tell(outcome, error.__cause__ or error)
         return outcome
+
+    def _mind_the_login(self, host: Host, outcome: Outcome, error: Exception) -> None:
+        if outcome.kind == LOGIN_FAILED:
+            host.park("the login failed")
+        elif isinstance(error, LoggedOut):
+            login_takes = max(self._client.backoff.first, 4 * host.pace.gap)
+            if self._reader.logins.renews(outcome.request.url, error.login_page, clock.now(), login_takes):
+                outcome.revisit = error.login_page
 
     async def _tell(self, outcome: Outcome, error: BaseException | None) -> None:
         url = self._job.hide(outcome.request.url)

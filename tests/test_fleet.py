@@ -127,3 +127,10 @@ def test_a_worker_that_is_cut_off_stops_fetching(serve, folder, cluster):
     assert last_request < cut_at + 5.2
     assert process.wait().code == 0
     assert folder.urls() == sorted(map(site.url, ["/", *numbered(400)]))
+
+
+def test_a_worker_with_another_pace_may_not_join(serve, folder, state):
+    site = serve({"/": page(*numbered(500))})
+    folder.job(site.url(), politeness={"delay": 0.2}, **state).start().until(lambda: site.pages)
+    ending = folder.run("run", "job.toml", "--delay", "0")
+    assert (ending.code, "other seeds or settings" in ending.err) == (2, True)

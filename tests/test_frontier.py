@@ -39,7 +39,7 @@ def fail(host, answer, now, retried=False):
 
 
 def owned_host():
-    host = Frontier(from_settings({}), {}).host("a.example")
+    host = Frontier(from_settings({})).host("a.example")
     host.owned = True
     return host
 
@@ -75,7 +75,7 @@ def test_retries_of_broken_pages_do_not_park_a_healthy_host():
 )
 def test_any_crawl_keeps_the_pace_and_finishes(seed, hosts, delay, per_host, per_address):
     chance, now = random.Random(seed), 0.0
-    frontier = Frontier(from_settings({"delay": delay, "per_host": per_host, "per_address": per_address}), {})
+    frontier = Frontier(from_settings({"delay": delay, "per_host": per_host, "per_address": per_address}))
     for number in range(hosts):
         host = frontier.host(f"h{number}")
         host.held, host.queue = True, [Request(0, n, "") for n in range(5)]

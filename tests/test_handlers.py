@@ -239,3 +239,10 @@ def test_a_bad_handlers_file_is_a_bad_job(folder, source, said):
     (folder.path / "shop.py").write_text(source)
     ending = folder.job("http://127.0.0.1:9/", handlers="shop.py").run()
     assert (ending.code, said in ending.err, "Traceback" in ending.err) == (2, True, False)
+
+
+def test_a_start_hook_that_raises_ends_the_run_and_shows_no_secret(serve, folder):
+    (folder.path / "a.py").write_text("import crawler\nc = crawler.Crawler()\nc.on_start(lambda: int('oo' + 'long'))")
+    ending = folder.job((site := serve()).url(), handlers="a.py", secrets=["oolong"]).run()
+    assert (ending.code, "oolong" in ending.err, site.hits) == (1, False, [])
+    assert ending.err.endswith("a start hook failed: ValueError: invalid literal for int() with base 10: '[secret]'\n")

@@ -126,3 +126,34 @@ async def test_a_password_in_a_query_is_hidden(serve, folder):
 )
 def test_what_counts_as_the_login_page(url, login_page, same):
     assert is_login_page(url, login_page) == same
+
+
+async def test_a_page_that_is_closed_to_the_account_fails_alone(bank, job, folder):
+    bank.routes |= {"/orders/1": moved("/login"), "/orders/2": moved("/login")}
+    summary = await job().crawl()
+    assert (summary.fates["failed"], summary.left) == ({"logged out": 2}, [])
+    assert folder.urls() == [bank.url("/home"), bank.url("/orders/3")]
+
+
+async def test_a_handlers_fetch_gets_no_login_page_in_place_of_its_own(bank, folder):
+    job = Crawler(bank.url("/login"), **QUICK | {"retry_delay": 0.1}, output=folder.path / "pages.jsonl")
+    job.on("/login")(lambda each: each.follow(each.form({"password": "oolong"})))
+
+    @job.on("/home")
+    async def home(each):
+        if logins(bank) == 1:
+            bank.session = None
+        each.emit({"url": (await job.fetch(bank.url("/orders/1"))).url})
+
+    await job.crawl()
+    assert folder.urls() == [bank.url("/orders/1")]
+
+
+def test_retry_sends_the_mended_password_and_not_the_stored_one(bank, folder, state):
+    source = "import crawler\nc = crawler.Crawler()\nc.on('/login')(lambda p: p.follow(p.form({'password': '%s'})))"
+    (folder.path / "a.py").write_text(source % "wrong")
+    folder.job(bank.url("/login"), handlers="a.py", **state).run()
+    assert "`crawler retry`" in folder.run().err
+    (folder.path / "a.py").write_text(source % "oolong")
+    folder.run("retry", "job.toml")
+    assert (folder.run().code, logins(bank), "/home" in bank.pages) == (0, 2, True)

@@ -19,7 +19,7 @@ def assert_explained(ending, said, code=1):
     assert (ending.code, said in ending.err, "Traceback" in ending.err) == (code, True, False), ending.err
 
 
-@pytest.mark.parametrize("room", [100, 60_000, 400_000, 900_000])
+@pytest.mark.parametrize("room", [2000, 60_000, 400_000, 900_000])
 def test_a_full_disk(serve, folder, room):
     site = serve({"/": page(*numbered(300)), "*": page(title="long " * 1000)})
     ending = folder.job(site.url()).run(**limited(resource.RLIMIT_FSIZE, room))

@@ -157,3 +157,30 @@ async def test_a_host_that_does_not_answer_holds_up_no_other(serve):
     assert stuck.pages == ["/"]
     job.cancel()
     await asyncio.wait([job])
+
+
+async def test_a_crawl_delay_binds_the_hosts_other_ports_after_a_restart(serve, state):
+    site = serve({"/robots.txt": answer("User-agent: *\nCrawl-delay: 0.1")})
+    other = serve({"/": page(*numbered(4))}, host=site.host)
+    site.routes["/"] = page(other.url())
+    await run(site.url(), pages=2, **state)
+    await run(site.url(), **state)
+    assert (len(other.pages), least_gap(site.hits + other.hits) >= 0.1) == (5, True)
+
+
+async def test_what_a_site_asked_holds_between_runs_that_keep_no_state(serve):
+    slow, busy = serve({"/robots.txt": answer("User-agent: *\nCrawl-delay: 0.3")}), serve()
+    busy.routes["/"] = [answer(status=429, Retry_After="1"), page()]
+    for site in (slow, slow, busy, busy):
+        await run(site.url(), retries=0)
+    assert least_gap(slow.hits) >= 0.3
+    assert least_gap(busy.hits[1:3]) >= 1
+
+
+async def test_robots_txt_is_read_again_with_new_credentials(serve, state):
+    rules = answer("User-agent: *\nDisallow: /private")
+    site = serve({"/robots.txt": lambda hit: rules if hit.headers["Authorization"] else answer(status=401)})
+    site.routes["/"] = page("/private")
+    await run(site.url(), pages=1, **state)
+    await run(site.url(), auth={"bearer": "t0ken"}, **state)
+    assert site.pages == ["/"]

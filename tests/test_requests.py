@@ -8,7 +8,7 @@ import os
 import socket
 import socketserver
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from urllib.parse import parse_qsl
 
 import pytest
@@ -219,3 +219,22 @@ async def test_a_form_goes_where_its_button_says_in_its_pages_encoding(serve, en
     async with Crawler(**QUICK) as client:
         await client.fetch((await client.fetch(site.url())).form({"q": "çay", "b": 1}))
     assert (b"\r\n\xe7ay\r\n" if enctype else b"q=%E7ay&b=1") in site.on("/b")[0].body
+
+
+async def test_a_proxys_refusal_is_not_taken_for_the_sites_answer(serve):
+    proxy = serve({"*": answer(status=407)})
+    summary = await run("http://shop.test/", proxy=f"http://{proxy.host}:{proxy.port}", retries=0)
+    assert (proxy.pages, "proxy refused" in str(summary)) == (["http://shop.test/robots.txt"], True)
+
+
+async def test_an_unasked_answer_on_a_kept_connection_is_not_taken_for_the_next():
+    async def echo(reader, writer):
+        with suppress(asyncio.IncompleteReadError, ConnectionError), closing(writer):
+            while path := (await reader.readuntil(b"\r\n\r\n")).split()[1]:
+                for body in (path, b"stray"):
+                    writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+                    await asyncio.sleep(0.01)
+
+    async with await asyncio.start_server(echo, "127.0.0.1") as server, Crawler(delay=0.2) as client:
+        origin = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        assert [(await client.fetch(origin + path)).text for path in numbered(3)] == numbered(3)

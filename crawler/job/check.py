@@ -46,6 +46,8 @@ def check_headers(headers: dict[str, str], place: str) -> None:
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name) or name.lower() in _OUR_HEADERS:
             raise JobError(f"{place}: {name!r} is not a header that can be set")
+        if not isinstance(value, str):
+            raise JobError(f"{place}: the value of {name} must be text")
         if not value.isprintable():
             raise JobError(f"{place}: the value of {name} holds a line break or a control character")
 

@@ -47,7 +47,6 @@ class Jar:
         self.site = site
         self.logged_in = False
         self.login_page: str | None = None
-        self.renewing = False  # the session has ended, and the login page is queued again
         self._changed = changed
         self._cookies: CookieJar | None = None  # made on first use: it is slow to import and to ask
 
@@ -70,7 +69,7 @@ class Jar:
         self._changed.add(self)
 
     def note_login(self, page: str | None) -> None:
-        self.logged_in, self.login_page, self.renewing = True, page or self.login_page, False
+        self.logged_in, self.login_page = True, page or self.login_page
         self._changed.add(self)
 
     def cookies(self) -> list[Cookie]:

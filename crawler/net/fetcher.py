@@ -17,6 +17,7 @@ from weakref import WeakSet
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from aiohttp.client_proto import ResponseHandler
+from aiohttp.connector import Connection
 from aiohttp.http import StreamWriter
 from cachetools import TTLCache
 from multidict import CIMultiDict
@@ -84,7 +85,7 @@ class Fetcher:
         try:
             async with asyncio.timeout(self._network.timeout) as timeout:
                 destination = self._destination(origin)
-                connection = await (self._keeping if keep else self._closing).connect(destination, [], _NO_TIMEOUT)
+                connection = await self._connect(destination, keep)
                 protocol = connection.protocol
                 assert protocol is not None
                 if not (may_be_stale := protocol in self._used):
@@ -95,6 +96,10 @@ class Fetcher:
                 head, body = await protocol.read()
                 while head.code < 200 and head.code != 101:  # interim answers, such as Early Hints
                     head, body = await protocol.read()
+                if head.code == 408 and may_be_stale:  # some servers say this as they close an idle connection
+                    raise Stale("connection lost", "the server had timed the connection out")
+                if head.code == 407 and self._proxy:  # the proxy's word must not pass for the site's
+                    raise Unreachable("proxy refused", "HTTP 407")
                 may_be_stale = False
                 response = Response(url, head.code, head.headers)
                 intake = choose(response)
@@ -111,6 +116,13 @@ class Fetcher:
         finally:
             if connection:
                 connection.close()
+
+    async def _connect(self, destination: aiohttp.ClientRequest, keep: bool) -> Connection:
+        while True:
+            connection = await (self._keeping if keep else self._closing).connect(destination, [], _NO_TIMEOUT)
+            if not ((protocol := connection.protocol) and protocol.should_close and protocol in self._used):
+                return connection
+            connection.close()  # the server sent something unasked, which would pass for the next answer
 
     async def _write(
         self,

@@ -25,6 +25,7 @@ class HostReport(NamedTuple):
     name: str
     paused_until: float
     asked: float
+    asked_by: str
     required_gap: float
     least_gap: float | None
     repeats: int
@@ -37,6 +38,7 @@ class Holding(NamedTuple):
     rest: bool
     paused_until: float
     asked: float
+    asked_by: str
     site: str
     cookies: str | None
 
@@ -97,9 +99,10 @@ def _pages(db: Database, hosts: list[str]) -> dict[str, int]:
 
 def _hand_in(db: Database, ask: Ask) -> None:
     db.bulk(
-        "name TEXT, paused_until FLOAT, asked FLOAT, required FLOAT, least FLOAT, repeats BIGINT, waiting TEXT",
+        "name TEXT, paused_until FLOAT, asked FLOAT, asked_by TEXT, required FLOAT, "
+        "least FLOAT, repeats BIGINT, waiting TEXT",
         ask.reports,
-        """UPDATE hosts SET paused_until = r.paused_until, asked = r.asked, waiting = r.waiting,
+        """UPDATE hosts SET paused_until = r.paused_until, asked = r.asked, asked_by = r.asked_by, waiting = r.waiting,
            repeats = hosts.repeats + r.repeats,
            required_gap = CASE WHEN least_gap < least OR least IS NULL THEN required_gap ELSE required END,
            least_gap = CASE WHEN least_gap < least OR least IS NULL THEN least_gap ELSE least END
@@ -139,14 +142,14 @@ def _hold(db: Database, member: Member, names: list[str], news: News) -> None:
     db.bulk("name TEXT", rows, "INSERT INTO hosts (name) SELECT name FROM r WHERE true ON CONFLICT (name) DO NOTHING")
     sql = """UPDATE hosts SET holder = ?, wanted = NULL
              WHERE name IN (SELECT name FROM r) AND holder IS NULL AND COALESCE(wanted, ?) = ?
-             RETURNING name, seed, rest, paused_until, asked"""
+             RETURNING name, seed, rest, paused_until, asked, asked_by"""
     taken = db.bulk("name TEXT", rows, sql, me, me, me)
     sites = {name: site_of(name) for name, *_ in taken}
     sql = "SELECT site, jar FROM cookies WHERE site IN (SELECT site FROM r)"
     jars: dict[str, str] = dict(db.bulk("site TEXT", [(site,) for site in set(sites.values())], sql))
     news.held = [
-        Holding(name, seed == name, bool(rest), paused_until, asked, sites[name], jars.get(sites[name]))
-        for name, seed, rest, paused_until, asked in taken
+        Holding(name, seed == name, bool(rest), paused_until, asked, asked_by, sites[name], jars.get(sites[name]))
+        for name, seed, rest, paused_until, asked, asked_by in taken
     ]
     if member.peers:
         sql = "UPDATE hosts SET wanted = ? WHERE name IN (SELECT name FROM r) AND holder <> ? AND wanted IS NULL"

@@ -62,6 +62,7 @@ CREATE TABLE hosts (
     wake FLOAT NOT NULL DEFAULT 0,      -- not worth owning before this time
     paused_until FLOAT NOT NULL DEFAULT 0,
     asked FLOAT NOT NULL DEFAULT 0,     -- Crawl-delay or Request-rate
+    asked_by TEXT NOT NULL DEFAULT '',  -- the origin whose robots.txt asks for that
     required_gap FLOAT,
     least_gap FLOAT,
     repeats BIGINT NOT NULL DEFAULT 0,

@@ -57,7 +57,10 @@ class Upkeep:
             "output.warc": _digest(bool(job.output.warc)),
         }
         self._handling = _digest(self._recipe, [_file_digest(path) for path in code])
-        self.fingerprint = _digest(self._bounds, self._params, self._gate, self._recipe, job.limits.pages)
+        self._access = _digest(job.network.headers, job.network.proxy, [site.headers for site in job.sites.values()])
+        pace = job.politeness, {host: (site.delay, site.per_host) for host, site in job.sites.items()}
+        limits = job.limits.pages, job.limits.pages_per_host
+        self.fingerprint = _digest(self._bounds, self._params, self._gate, self._recipe, pace, limits)
 
     def prepare(self, fresh: bool, refresh: bool) -> None:
         db = self._db
@@ -68,6 +71,8 @@ class Upkeep:
         steps = (
             ("params", self._params, self._rekey),
             ("seeds", self._seeds, lambda: self._add_seeds(is_new)),
+            # A robots.txt that was denied to us may be readable with other credentials.
+            ("access", self._access, lambda: db.write(type(db).execute, "DELETE FROM robots WHERE body = ''")),
             ("gate", self._gate, lambda: db.write(_requeue_within_scope, self._scope, "fate = 'refused'")),
             ("bounds", self._bounds, self._rejudge),
         )
@@ -213,7 +218,11 @@ def _wipe(db: Database) -> None:
 def retry_failed(db: Database, scope: Scope) -> int:
     """Queue the failed URLs again, for handlers and fields that may have been mended since."""
     db.execute("DELETE FROM meta WHERE name = 'recipe'")
-    return _requeue_within_scope(db, scope, "fate = 'failed' OR (fate = 'sitemap' AND kind <> '')")
+    failed = "(fate = 'failed' OR (fate = 'sitemap' AND kind <> ''))"
+    # A login starts again from its form, because the stored request holds the old password and an old token.
+    logins = f"""{failed} AND parent IS NOT NULL AND COALESCE(plan, '') LIKE '%"repeatable":false%"login_page":%'"""
+    forms = f"id IN (SELECT parent FROM urls WHERE {logins}) AND fate <> 'queued'"
+    return sum(_requeue_within_scope(db, scope, which) for which in (f"{failed} AND NOT ({logins})", forms))
 
 
 def _requeue_within_scope(db: Database, scope: Scope, condition: str) -> int:
