@@ -28,6 +28,7 @@ def shop():
         ("h1 b::html", ["<b>tea</b>"]),
         ("img.main::attr(src)", ["https://shop.example/teas/a.png"]),
         ("li::attr(data-n)", ["1", "2"]),
+        ("main *::attr(data-n)", ["1", "2"]),
         ("//li/i/text()", ["black", "strong"]),
         ("//img/@src", ["https://shop.example/teas/a.png"]),
         ("count(//li)", [2]),

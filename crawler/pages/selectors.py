@@ -34,13 +34,16 @@ class Selector:
             return [*found[: 1 if first else None]] if isinstance(found, list) else [found]
         if not self._query:
             return [node]
-        if first and not self._attribute:
+        if first:
             return [element] if (element := node.select_one(self._query)) else []
         return [*node.select(self._query)]
 
     def values(self, node: Node, base: str, first: bool = False) -> list[Value]:
-        values = (self._value(match, base) for match in self.matches(node, first))
-        return [value for value in values if value is not None]
+        matches = self.matches(node, first)
+        values = [value for match in matches if (value := self._value(match, base)) is not None]
+        if first and matches and not values:  # the first match lacks the attribute, but a later one may have it
+            return self.values(node, base)[:1]
+        return values
 
     def _value(self, match: Node | Value, base: str) -> Value | None:
         if isinstance(match, Node):
