@@ -54,6 +54,7 @@ class Start:
     replay: str | None = None  # a WARC file
     own_output: bool = False  # the output was named for this replay, so it is not the real crawl's
     helper: bool = False  # started by another worker, which prepares the state and writes the outputs
+    workers: int = 1  # that are starting together
     on_ready: Callable[[], None] = lambda: None
 
 
@@ -220,8 +221,8 @@ class Engine:
             for url, _ in seeds:
                 self.client.headers.adopt(url)
                 self._fetched_outright.add(urls.host_of(url))
-        self.scheduler.taking_pages = self.journal.crawling = True
-        self.journal.hurry(idle=True)
+        self.scheduler.taking_pages = True
+        self.journal.begin_crawling(start.workers)
         finished = asyncio.create_task(self.journal.finished.wait())
         try:
             while not (await asyncio.wait([finished], timeout=_OUTPUT_INTERVAL))[0]:

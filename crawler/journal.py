@@ -32,6 +32,7 @@ _MOST_PENDING = 20_000  # uncommitted rows; past this, dispatch waits for the di
 _HOSTS_AT_ONCE = 1000
 _BUSY_INTERVAL, _IDLE_INTERVAL, _SWEEP_INTERVAL = 0.05, 0.25, 0.5
 _LINGER = 2.0  # how long a host with nothing to do is kept, in case a link to it turns up
+_JOINING = 2.0
 _FAR_OFF = 10.0  # a host that is not due for this long makes room for others
 log = logging.getLogger("crawler")
 
@@ -59,6 +60,7 @@ class Journal:
         self._hurried = False
         self._cost = 0.0  # of the last exchange, in seconds
         self._swept_at = -inf
+        self._expected = 1, -inf  # workers that were started together, and until when they may still join
         self._closing = False
 
     # What the scheduler and the workers use
@@ -95,6 +97,11 @@ class Journal:
             self._wake_in(min(4 * self._cost, _BUSY_INTERVAL))
 
     # The cycle
+
+    def begin_crawling(self, workers: int) -> None:
+        self.crawling, self._swept_at = True, -inf
+        self._expected = workers, clock.now() + _JOINING
+        self.hurry(idle=True)
 
     async def join(self) -> None:
         await asyncio.get_running_loop().run_in_executor(self._thread, self._db.write, self.member.join)
@@ -176,6 +183,7 @@ class Journal:
     def _ask(self, now: float, last: bool) -> Ask:
         frontier = self._frontier
         ask, self.batch = Ask(self.batch, appetite=self._appetite), Batch()
+        ask.expected = self._expected[0] if now < self._expected[1] else 1
         ask.batch.cookies = {jar.site: jar.dump() for jar in self._jars.changed}
         self._jars.changed.clear()
         hosts = {host for host in frontier.touched if frontier.hosts.get(host.name) is host}  # not those let go

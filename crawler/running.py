@@ -32,8 +32,14 @@ def _run(work: Coroutine[Any, Any, T]) -> T:
         import uvloop
 
         factory = uvloop.new_event_loop
-    with asyncio.Runner(loop_factory=factory) as runner:
-        return runner.run(work)
+    # The store's thread gives up the GIL at each row, and by default would wait 5 ms to get it back.
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(0.0002)
+    try:
+        with asyncio.Runner(loop_factory=factory) as runner:
+            return runner.run(work)
+    finally:
+        sys.setswitchinterval(interval)
 
 
 @contextmanager

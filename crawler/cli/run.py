@@ -31,9 +31,10 @@ def run(options: argparse.Namespace) -> int:
     replay = None
     if options.replay is not None and not (replay := options.replay or job.output.warc):
         raise JobError("--replay needs a WARC file; name one, or set output.warc and run the job first")
-    helpers = _Helpers(0 if options.helper or replay else options.workers - 1, options.words)
+    workers = 1 if replay else options.workers
+    helpers = _Helpers(0 if options.helper else workers - 1, options.words)
     fresh = options.fresh and not options.helper
-    start = Start(fresh, options.refresh, replay, bool(options.output), options.helper, helpers.start)
+    start = Start(fresh, options.refresh, replay, bool(options.output), options.helper, workers, helpers.start)
     try:
         return _crawl(crawler, start, "quiet" if options.helper else options.log, helpers)
     finally:

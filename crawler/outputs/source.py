@@ -26,8 +26,17 @@ class Source:
             yield after, [body for _, body in rows]
 
     def _read(self, db: Database, after: int, until: int) -> list[tuple[int, Any]]:
-        sql = f"SELECT id, body FROM {self.table} WHERE id > ? AND id <= ? ORDER BY id LIMIT {self.step}"
-        return db.execute(sql, after, until)
+        return db.execute(self._query(), after, until)
+
+    def _query(self) -> str:
+        return f"SELECT id, body FROM {self.table} WHERE id > ? AND id <= ? ORDER BY id LIMIT {self.step}"
+
+
+class Records(Source):
+    def _read(self, db: Database, after: int, until: int) -> list[tuple[int, Any]]:
+        """As one value: sqlite3 gives up the GIL at each row, and a busy event loop is slow to give it back."""
+        sql = f"SELECT {db.json_rows.format('id, body')} FROM ({self._query()}) some_rows"
+        return sorted(msgspec.json.decode(db.value(sql, after, until) or "[]", type=list[tuple[int, str]]))
 
 
 @dataclass(frozen=True)
@@ -54,5 +63,5 @@ class Changes(Source):
         return rows
 
 
-RECORDS = Source("records", "revision", 1000)
+RECORDS = Records("records", "revision", 1000)
 CAPTURES = Source("captures", "restarts", 50)

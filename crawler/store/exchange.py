@@ -54,6 +54,7 @@ class Ask:
     robots: list[str] = field(default_factory=list)  # origins to look up
     room: int = 0  # for more hosts
     busy_hosts: int | None = None  # given when it is time to even out the fleet's shares
+    expected: int = 1  # workers to leave a share for, whether or not they have joined yet
     in_hand: int = 0  # URLs in memory
     # How many URLs to load for a host, given the best rank that was newly queued there (None if it is just hungry).
     appetite: Callable[[str, int | None], int] = lambda host, rank: 0
@@ -119,12 +120,12 @@ def _hand_in(db: Database, ask: Ask) -> None:
 
 
 def _own(db: Database, job: Job, member: Member, ask: Ask, news: News) -> None:
-    room = ask.room
-    if member.crawlers and ask.busy_hosts is None:
-        return
-    if member.crawlers and ask.busy_hosts is not None:
+    room, workers = ask.room, max(len(member.crawlers) + 1, ask.expected)
+    if workers > 1:
+        if ask.busy_hosts is None:
+            return
         total = db.value(f"SELECT count(*) FROM (SELECT 1 FROM hosts WHERE {_WORK} LIMIT {_SHARE_UP_TO}) h")
-        share = ceil(total / (len(member.crawlers) + 1))
+        share = ceil(total / workers)
         room = min(room, share - ask.busy_hosts)
         news.surplus = max(0, ask.busy_hosts - share - share // 10)
     if room > 0:
