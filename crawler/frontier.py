@@ -42,9 +42,10 @@ class Frontier:
             host = self.hosts[name] = Host(name, pace)
         return host
 
-    def drop(self, host: Host, now: float) -> None:
+    def drop(self, host: Host, now: float, run_ends: bool) -> None:
         self.hosts.pop(host.name, None)
-        if self._memory is not None and max(host.pace.site_allows(), host.pace.last_answer + host.pace.delay + 1) > now:
+        resting = max(host.pace.site_allows(), host.pace.last_answer + host.pace.delay) > now
+        if self._memory is not None and (resting or run_ends):
             self._memory |= dict.fromkeys((host.name, *host.origins), host.pace)
 
     def meet(self, host: Host, origin: str) -> None:

@@ -228,7 +228,7 @@ class Journal:
             host.asking = True
             self._frontier.touched.add(host)
         elif not (host.held or host.owned):
-            self._frontier.drop(host, now)
+            self._frontier.drop(host, now, last)
 
     def _report(self, host: Host, ask: Ask, now: float) -> None:
         pace = host.pace

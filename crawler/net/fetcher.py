@@ -1,8 +1,8 @@
 """One HTTP hop. It follows no redirect and repeats no request: both must pass the gate and the pace again.
 
 aiohttp's connector makes and pools the connections, and its parser reads the answers. Its session is left out: it sends
-a GET again after a disconnect, rewrites URLs, and costs more time than all the rest. The layer below the session is not
-a stable interface, so pyproject.toml pins aiohttp's minor version.
+a GET again after a disconnect, rewrites URLs, and adds a sixth to a small page's time. The layer below the session is
+not a stable interface, so pyproject.toml pins aiohttp's minor version.
 """
 
 import asyncio

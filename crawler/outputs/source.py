@@ -63,5 +63,5 @@ class Changes(Source):
         return rows
 
 
-RECORDS = Records("records", "revision", 1000)
+RECORDS = Records("records", "revision", 200)  # a run is one value, which both databases limit to 1 GB
 CAPTURES = Source("captures", "restarts", 50)
