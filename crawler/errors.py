@@ -45,8 +45,10 @@ class Stale(Transient):
 class LoggedOut(Transient):
     """A request was redirected to the page on which the crawl had logged in."""
 
+    kind = "logged out"
+
     def __init__(self, login_page: str) -> None:
-        super().__init__("logged out", f"it redirects to {login_page}")
+        super().__init__(self.kind, f"it redirects to {login_page}")
         self.login_page = login_page
 
 

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from msgspec import Struct, json
 
+from crawler.errors import LoggedOut
+
 
 class Fate(StrEnum):
     QUEUED = "queued"
@@ -20,9 +22,8 @@ class Fate(StrEnum):
 
 
 PAGE_FATES = (Fate.DONE, Fate.WITHHELD, Fate.FAILED)  # what page limits count
-HANDLER_FAILED, MISSING_FIELD = "handler failed", "missing field"
-LOGIN_FAILED, LOGGED_OUT = "login failed", "logged out"
-OUR_FAILURES = {HANDLER_FAILED, MISSING_FIELD, LOGIN_FAILED, LOGGED_OUT}  # the kinds that make a run incomplete
+HANDLER_FAILED, MISSING_FIELD, LOGIN_FAILED = "handler failed", "missing field", "login failed"
+OUR_FAILURES = {HANDLER_FAILED, MISSING_FIELD, LOGIN_FAILED, LoggedOut.kind}  # the kinds that make a run incomplete
 GONE = -1  # the digest of a page that a refresh no longer found
 
 

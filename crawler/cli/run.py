@@ -33,8 +33,15 @@ def run(options: argparse.Namespace) -> int:
         raise JobError("--replay needs a WARC file; name one, or set output.warc and run the job first")
     workers = 1 if replay else options.workers
     helpers = _Helpers(0 if options.helper else workers - 1, options.words)
-    fresh = options.fresh and not options.helper
-    start = Start(fresh, options.refresh, replay, bool(options.output), options.helper, workers, helpers.start)
+    start = Start(
+        fresh=options.fresh and not options.helper,
+        refresh=options.refresh,
+        replay=replay,
+        own_output=bool(options.output),
+        helper=options.helper,
+        workers=workers,
+        on_ready=helpers.start,
+    )
     try:
         return _crawl(crawler, start, "quiet" if options.helper else options.log, helpers)
     finally:
