@@ -176,3 +176,16 @@ async def test_a_refresh_builds_a_page_again_though_its_shell_is_the_same(serve,
     await job.crawl()
     assert (await job.crawl(refresh=True)).changes["changed"] == 1
     assert [record["name"] for record in folder.records()] == ["Sencha"]
+
+
+async def test_playwrights_own_http_client_is_no_way_round_the_gate(serve, make):
+    site = serve({"/robots.txt": RULES, "/": page("/a")})
+    job = make(site.url())
+
+    @job.on("/a", render=True)
+    async def handle(each):
+        await each.browser.request.get(site.url("/private"))
+
+    summary = await job.crawl()
+    assert (site.pages, summary.fates.get("failed")) == (["/", "/a"], {"handler failed": 1})
+    assert "use crawler.fetch" in str(summary)

@@ -49,6 +49,8 @@ class Tab:
             self._context = await browser.new_context(user_agent=agent, service_workers="block", accept_downloads=False)
             self._context.set_default_timeout(0)  # our budgets decide, because they leave out waiting for the pace
             await self._context.route("**/*", self._intercept)
+            # Playwright's own HTTP client is not intercepted, so it is shut.
+            await self._context.request.dispose(reason="this client would pass no robots gate; use crawler.fetch")
             await self._lend_cookies(self._url)
             self.page = await self._context.new_page()
             page._tab, self._anchored = self, not may_move
