@@ -8,7 +8,20 @@ from pathlib import Path
 from benchmarks.rig import CRAWLER, Timing, scratch, serving, timed, write_job
 
 SIZES = (2000, 20_000)
-WORDS = ["tea", "leaf", "brew", "çay", "pot", "green", "black", "smoke", "rain", "hill", "cup", "warm"]
+WORDS = [
+    "tea",
+    "leaf",
+    "brew",
+    "çay",
+    "pot",
+    "green",
+    "black",
+    "smoke",
+    "rain",
+    "hill",
+    "cup",
+    "warm",
+]
 EXTRACT = "extract = [{fields = {name = 'h1', price = '.price', image = 'img::attr(src)', tags = ['li'], text = 'p'}}]"
 PROGRAMS = {
     "Crawler.run()": "Crawler(SEED, delay=0, per_host=8, state='py.state', output='py.jsonl').run()",
@@ -37,11 +50,16 @@ asyncio.run(main())""",
 def build_shop(root: Path, origin: str, size: int) -> None:
     chance = random.Random(size)
     for number in range(size):
-        related = [*range(8 * number + 1, min(8 * number + 9, size)), *chance.sample(range(size), 20)]
+        related = [
+            *range(8 * number + 1, min(8 * number + 9, size)),
+            *chance.sample(range(size), 20),
+        ]
         links = "".join(f'<a href="/{other}.html">Tea {other}</a>' for other in related)
         text = "".join(f"<p>{' '.join(chance.choices(WORDS, k=60))}</p>" for _ in range(20))
         facts = f"<h1>Tea {number}</h1><b class=price>{number % 90}.50</b><img src={number}.png><ul><li>a<li>b</ul>"
-        (root / f"{number}.html").write_text(f"<title>Tea</title><nav>{links}</nav><main>{facts}{text}</main>", "utf-8")
+        (root / f"{number}.html").write_text(
+            f"<title>Tea</title><nav>{links}</nav><main>{facts}{text}</main>", "utf-8"
+        )
     entries = "".join(f"<url><loc>{origin}/{number}.html</loc></url>" for number in range(size))
     (root / "sitemap.xml").write_text(f"<urlset>{entries}</urlset>")
 
@@ -50,7 +68,10 @@ def timings(size: int) -> Iterator[tuple[str, Timing]]:
     with scratch() as root, serving(f"root {root};") as server:
         build_shop(root, server.origins[0], size)
         seed = f"{server.origins[0]}/0.html"
-        jobs = {f"run, to {name}": f"output.path = 'a{name}'" for name in (".jsonl", ".jsonl.gz", ".csv", ".sqlite")}
+        jobs = {
+            f"run, to {name}": f"output.path = 'a{name}'"
+            for name in (".jsonl", ".jsonl.gz", ".csv", ".sqlite")
+        }
         jobs["[[extract]], five fields"] = EXTRACT
         jobs["[[extract]], Markdown"] = "extract = [{fields = {text = '::markdown'}}]"
         jobs["a sitemap"] = "scope = {sitemaps = true, follow_links = false}"
@@ -74,8 +95,15 @@ def main() -> None:
     small, large = (dict(timings(size)) for size in SIZES)
     print(f"{'pages':28}" + "".join(f"{size:>18,}" for size in SIZES))
     for name in small:
-        print(f"{name:28}" + "".join(f"{t.seconds:9.1f} s {t.megabytes:3.0f} MB" for t in (small[name], large[name])))
+        print(
+            f"{name:28}"
+            + "".join(
+                f"{t.seconds:9.1f} s {t.megabytes:3.0f} MB" for t in (small[name], large[name])
+            )
+        )
     with scratch() as folder:
         (folder / "robots.txt").write_text("User-agent: *\nDisallow: /a")
         for words in (["--help"], ["robots", "test", "robots.txt", "/b"]):
-            print(f"crawler {' '.join(words)}: {min(timed([CRAWLER, *words], folder).seconds for _ in range(5)):.2f} s")
+            print(
+                f"crawler {' '.join(words)}: {min(timed([CRAWLER, *words], folder).seconds for _ in range(5)):.2f} s"
+            )

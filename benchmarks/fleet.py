@@ -8,7 +8,16 @@ from dataclasses import replace
 
 import psycopg
 
-from benchmarks.rig import POSTGRES_DOCS, PYTHON_DOCS, Server, count_lines, scratch, serving, timed, write_job
+from benchmarks.rig import (
+    POSTGRES_DOCS,
+    PYTHON_DOCS,
+    Server,
+    count_lines,
+    scratch,
+    serving,
+    timed,
+    write_job,
+)
 from tests.cluster import Cluster, find_programs
 
 CRAWLS = [
@@ -44,7 +53,9 @@ def ceiling(server: Server, *lines: str) -> float:
     """The rate of two separate jobs with half of the hosts each: all that these two cores can give."""
     halves = [replace(server, origins=server.origins[half::2]) for half in (0, 1)]
     with ThreadPoolExecutor(2) as threads:
-        return sum(each for each, _ in threads.map(lambda half: rate(half, "state", 1, *lines), halves))
+        return sum(
+            each for each, _ in threads.map(lambda half: rate(half, "state", 1, *lines), halves)
+        )
 
 
 def cost(url: str) -> tuple[float, ...]:
@@ -54,17 +65,27 @@ def cost(url: str) -> tuple[float, ...]:
 
 
 def main() -> None:
-    with closing(Cluster(find_programs() or sys.exit("PostgreSQL is needed: apt install postgresql"))) as cluster:
+    with closing(
+        Cluster(find_programs() or sys.exit("PostgreSQL is needed: apt install postgresql"))
+    ) as cluster:
         for title, root, hosts, *lines in CRAWLS:
             with serving(f"root {root};", hosts, core="0,1") as server:
                 local, _ = rate(server, "state", 1, *lines)
                 before = cost(cluster.url)
                 shared, pages = rate(server, cluster.url, 1, *lines)
-                busy, locked, size = ((new - old) / pages for old, new in zip(before, cost(cluster.url), strict=True))
+                busy, locked, size = (
+                    (new - old) / pages for old, new in zip(before, cost(cluster.url), strict=True)
+                )
                 twice = [rate(server, state, 2, *lines)[0] for state in ("state", cluster.url)]
                 most = ceiling(server, *lines)
             print(f"{title} on {hosts} hosts ({pages:,} pages), pages/s")
-            for name, one, two in zip(("SQLite", "PostgreSQL"), (local, shared), twice, strict=True):
-                print(f"  {name}: {one:,.0f} ({one / local:.0%}); two workers {two:,.0f} ({two / one:.2f} times)")
+            for name, one, two in zip(
+                ("SQLite", "PostgreSQL"), (local, shared), twice, strict=True
+            ):
+                print(
+                    f"  {name}: {one:,.0f} ({one / local:.0%}); two workers {two:,.0f} ({two / one:.2f} times)"
+                )
             print(f"  Two separate jobs on SQLite: {most:,.0f} ({most / local:.2f} times)")
-            print(f"  A page costs the database {busy:.3f} ms, the job's lock {locked:.3f} ms, and {size:,.0f} bytes")
+            print(
+                f"  A page costs the database {busy:.3f} ms, the job's lock {locked:.3f} ms, and {size:,.0f} bytes"
+            )

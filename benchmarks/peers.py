@@ -21,7 +21,9 @@ def digest(url: str, document: Any) -> set[str]:
     fields = {name: document.css(query).get() for name, query in JOB["fields"].items()}
     print(json.dumps({"url": url, **fields}), file=OUTPUT, flush=True)
     written = {href.split("#", 1)[0] for href in document.xpath("//a/@href").getall()}
-    return {link for href in written if (link := urldefrag(urljoin(url, href)).url).startswith(ORIGINS)}
+    return {
+        link for href in written if (link := urldefrag(urljoin(url, href)).url).startswith(ORIGINS)
+    }
 
 
 def scrapling() -> None:
@@ -33,7 +35,9 @@ def scrapling() -> None:
         concurrent_requests, concurrent_requests_per_domain = 256, AT_ONCE
 
         def configure_sessions(self, manager: Any) -> None:
-            manager.add("http", FetcherSession(stealthy_headers=False, verify=JOB["ca_file"] or True))
+            manager.add(
+                "http", FetcherSession(stealthy_headers=False, verify=JOB["ca_file"] or True)
+            )
 
         async def parse(self, response: Any) -> Any:
             for link in digest(response.url, response) if response.status == 200 else ():
@@ -51,10 +55,22 @@ def scrapy() -> None:
         name, start_urls = "docs", SEEDS
 
         def parse(self, response: Any) -> Any:
-            return map(Request, digest(response.url, response) if isinstance(response, TextResponse) else ())
+            return map(
+                Request,
+                digest(response.url, response) if isinstance(response, TextResponse) else (),
+            )
 
-    settings = {"ROBOTSTXT_OBEY": True, "JOBDIR": "state", "LOG_LEVEL": "ERROR", "TELNETCONSOLE_ENABLED": False}
-    settings |= {"CONCURRENT_REQUESTS": 256, "CONCURRENT_REQUESTS_PER_DOMAIN": AT_ONCE, "DOWNLOAD_DELAY": 0}
+    settings = {
+        "ROBOTSTXT_OBEY": True,
+        "JOBDIR": "state",
+        "LOG_LEVEL": "ERROR",
+        "TELNETCONSOLE_ENABLED": False,
+    }
+    settings |= {
+        "CONCURRENT_REQUESTS": 256,
+        "CONCURRENT_REQUESTS_PER_DOMAIN": AT_ONCE,
+        "DOWNLOAD_DELAY": 0,
+    }
     process = CrawlerProcess(settings | {"ASYNCIO_EVENT_LOOP": "uvloop.Loop"})
     process.crawl(Docs)
     process.start()
@@ -66,8 +82,12 @@ def crawlee() -> None:
 
     async def crawl() -> None:
         most = AT_ONCE * len(SEEDS)
-        tasks = ConcurrencySettings(min_concurrency=most, desired_concurrency=most, max_concurrency=most)
-        crawler = ParselCrawler(respect_robots_txt_file=True, concurrency_settings=tasks, configure_logging=False)
+        tasks = ConcurrencySettings(
+            min_concurrency=most, desired_concurrency=most, max_concurrency=most
+        )
+        crawler = ParselCrawler(
+            respect_robots_txt_file=True, concurrency_settings=tasks, configure_logging=False
+        )
 
         @crawler.router.default_handler
         async def parse(context: Any) -> None:

@@ -11,7 +11,12 @@ HERE = Path(__file__).parent
 PEER = [Path(sys.prefix, "peers/bin/python"), HERE / "peers.py"]
 LAPS = 3  # for the two fastest; the others run once
 TITLE = {"title": "title::text"}
-FIVE = TITLE | {"heading": "h1::text", "text": "p::text", "code": "code::text", "link": "a::attr(href)"}
+FIVE = TITLE | {
+    "heading": "h1::text",
+    "text": "p::text",
+    "code": "code::text",
+    "link": "a::attr(href)",
+}
 HANDLER = f"""
 import crawler
 job = crawler.Crawler()
@@ -29,17 +34,29 @@ def lap(name: str, server: Server, fields: dict[str, str]) -> tuple[int, float]:
     with scratch() as folder:
         if name == "crawler":
             (folder / "five.py").write_text(HANDLER)
-            lines = ["handlers = 'five.py'"] * (fields is FIVE) + [f"network.ca_file = '{ca_file}'"] * bool(ca_file)
+            lines = ["handlers = 'five.py'"] * (fields is FIVE) + [
+                f"network.ca_file = '{ca_file}'"
+            ] * bool(ca_file)
             timing = timed(write_job(folder, seeds, *lines), folder)
         else:
-            (folder / "job.json").write_text(json.dumps({"seeds": seeds, "fields": fields, "ca_file": ca_file}))
+            (folder / "job.json").write_text(
+                json.dumps({"seeds": seeds, "fields": fields, "ca_file": ca_file})
+            )
             timing = timed([*PEER, name, "job.json"], folder)
         records = map(json.loads, (folder / "pages.jsonl").read_bytes().splitlines())
-        pages = len({record["url"] for record in records if record["title"] and record.get("status", 200) == 200})
+        pages = len(
+            {
+                record["url"]
+                for record in records
+                if record["title"] and record.get("status", 200) == 200
+            }
+        )
     return pages, pages / timing.seconds
 
 
-def race(title: str, root: Path, hosts: int, names: list[str], fields: dict[str, str], tls: bool) -> dict[str, float]:
+def race(
+    title: str, root: Path, hosts: int, names: list[str], fields: dict[str, str], tls: bool
+) -> dict[str, float]:
     with serving(f"root {root};", hosts, tls) as server:
         laps = [(name, *lap(name, server, fields)) for name in names[:2] * LAPS + names[2:]]
     if len(counts := {pages for _, pages, _ in laps}) > 1:
@@ -47,17 +64,25 @@ def race(title: str, root: Path, hosts: int, names: list[str], fields: dict[str,
     rates = {name: median(rate for runner, _, rate in laps if runner == name) for name in names}
     lead = rates["crawler"] / max(rates[name] for name in names[1:])
     figures = ", ".join(f"{name} {rate:,.0f}" for name, rate in rates.items())
-    print(f"{title} ({counts.pop():,} pages): {figures} pages/s; {lead:.1f} times the fastest peer", flush=True)
+    print(
+        f"{title} ({counts.pop():,} pages): {figures} pages/s; {lead:.1f} times the fastest peer",
+        flush=True,
+    )
     return rates
 
 
 def chart(races: dict[str, dict[str, float]]) -> str:
     shapes, y = [], 8
     for title, rates in races.items():
-        shapes.append(f'<text x="12" y="{y + 18}" font-weight="bold">{title}, pages a second on one core</text>')
+        shapes.append(
+            f'<text x="12" y="{y + 18}" font-weight="bold">{title}, pages a second on one core</text>'
+        )
         y += 28
         for name, rate in rates.items():
-            width, colour = 480 * rate / max(rates.values()), "#1f7a5c" if name == "crawler" else "#9aa5b1"
+            width, colour = (
+                480 * rate / max(rates.values()),
+                "#1f7a5c" if name == "crawler" else "#9aa5b1",
+            )
             shapes.append(
                 f'<text x="92" y="{y + 13}" text-anchor="end">{name}</text>'
                 f'<rect x="100" y="{y}" width="{width:.0f}" height="17" fill="{colour}"/>'
@@ -71,7 +96,10 @@ def chart(races: dict[str, dict[str, float]]) -> str:
 
 def main() -> None:
     plain, names = {}, ["crawler", "Scrapling", "Scrapy"]
-    for title, root, hosts in (("PostgreSQL docs", POSTGRES_DOCS, 8), ("Python docs", PYTHON_DOCS, 3)):
+    for title, root, hosts in (
+        ("PostgreSQL docs", POSTGRES_DOCS, 8),
+        ("Python docs", PYTHON_DOCS, 3),
+    ):
         plain[title] = race(title, root, hosts, [*names, "Crawlee"], TITLE, tls=False)
         race(f"{title}, TLS and gzip", root, hosts, names, TITLE, tls=True)
         race(f"{title}, five fields", root, hosts, names, FIVE, tls=False)

@@ -65,7 +65,9 @@ def scratch() -> Iterator[Path]:
 def serving(rules: str, hosts: int = 1, tls: bool = False, core: str = "1") -> Iterator[Server]:
     """nginx with `rules`, on as many loopback addresses as there are hosts."""
     if not shutil.which("nginx"):
-        sys.exit("nginx is needed: apt install nginx-light postgresql postgresql-doc-15 python3.11-doc")
+        sys.exit(
+            "nginx is needed: apt install nginx-light postgresql postgresql-doc-15 python3.11-doc"
+        )
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     addresses = [f"127.9.{number // 200}.{1 + number % 200}" for number in range(hosts)]
     with socket.create_server((addresses[0], 0)) as probe:
@@ -73,10 +75,16 @@ def serving(rules: str, hosts: int = 1, tls: bool = False, core: str = "1") -> I
     with scratch() as work:
         if tls:
             (authority := trustme.CA()).cert_pem.write_to_path(work / "ca.pem")
-            authority.issue_cert(*addresses).private_key_and_cert_chain_pem.write_to_path(work / "site.pem")
-            rules += f"ssl_certificate {work}/site.pem; ssl_certificate_key {work}/site.pem; gzip on;"
+            authority.issue_cert(*addresses).private_key_and_cert_chain_pem.write_to_path(
+                work / "site.pem"
+            )
+            rules += (
+                f"ssl_certificate {work}/site.pem; ssl_certificate_key {work}/site.pem; gzip on;"
+            )
         listen = "".join(f"listen {address}:{port}{' ssl' * tls};\n" for address in addresses)
-        (work / "nginx.conf").write_text(_NGINX.format(work=work, listen=listen, rules=rules, robots=ROBOTS))
+        (work / "nginx.conf").write_text(
+            _NGINX.format(work=work, listen=listen, rules=rules, robots=ROBOTS)
+        )
         with subprocess.Popen(["taskset", "-c", core, "nginx", "-c", work / "nginx.conf"]) as nginx:
             try:
                 while not (work / "nginx.pid").exists():
@@ -94,7 +102,9 @@ def timed(words: Sequence[object], folder: Path, cores: str = "0", **environment
     began, peak = time.time(), 0
     with tempfile.TemporaryFile("w+") as said:
         command = ["taskset", "-c", cores, *map(str, words)]
-        process = subprocess.Popen(command, cwd=folder, stdout=said, stderr=said, env=os.environ | environment)
+        process = subprocess.Popen(
+            command, cwd=folder, stdout=said, stderr=said, env=os.environ | environment
+        )
         while process.poll() is None:
             peak = max(peak, _peak_kilobytes(process.pid))
             time.sleep(0.005)
@@ -110,9 +120,13 @@ def _peak_kilobytes(pid: int) -> int:
     return int(after.split()[0]) if after else 0
 
 
-def write_job(folder: Path, seeds: list[str], *lines: str, politeness: str = "delay = 0, per_host = 8") -> list[str]:
+def write_job(
+    folder: Path, seeds: list[str], *lines: str, politeness: str = "delay = 0, per_host = 8"
+) -> list[str]:
     """Gives the command that runs it."""
-    (folder / "job.toml").write_text("\n".join([f"seeds = {seeds}", f"politeness = {{{politeness}}}", *lines]))
+    (folder / "job.toml").write_text(
+        "\n".join([f"seeds = {seeds}", f"politeness = {{{politeness}}}", *lines])
+    )
     return [CRAWLER, "run", "job.toml"]
 
 

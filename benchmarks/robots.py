@@ -35,7 +35,10 @@ def generated(rules: int, probes: int, wild: float = 0.2) -> Case:
     """A file like those of real sites, cut to the size limit. Half of its probes are made from its rules."""
     plain = ["/{}/", "/{}/{}", "/{}/{}.html", "/{}.php?{}="]
     wildcards = ["/*{}=", "/{}/*/{}", "/*/{}/*.{}$"]
-    patterns = [rng.choice(wildcards if rng.random() < wild else plain).format(word(), word()) for _ in range(rules)]
+    patterns = [
+        rng.choice(wildcards if rng.random() < wild else plain).format(word(), word())
+        for _ in range(rules)
+    ]
     lines = [f"{'Allow' if rng.random() < 0.1 else 'Disallow'}: {pattern}" for pattern in patterns]
     text = "\n".join(["# robots.txt", "User-agent: *", *lines, ""])[:MOST_BYTES].rpartition("\n")[0]
     kept = patterns[: text.count("\n") - 1]
@@ -47,7 +50,10 @@ def generated(rules: int, probes: int, wild: float = 0.2) -> Case:
 def recorded(path: Path) -> list[Case]:
     with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
         rows = [json.loads(line) for line in file]
-    return [(base64.b64decode(row["robots_b64"]), [(token, url) for token, url, _ in row["probes"]]) for row in rows]
+    return [
+        (base64.b64decode(row["robots_b64"]), [(token, url) for token, url, _ in row["probes"]])
+        for row in rows
+    ]
 
 
 def hostile(pattern: Callable[[int], str], path: str) -> Case:
@@ -65,7 +71,9 @@ def theirs(body: bytes) -> Callable[[str, str], bool]:
     return lambda token, url: robots.can_fetch(url, token)
 
 
-def measure(parse: Callable[[bytes], Callable[[str, str], bool]], cases: list[Case]) -> tuple[float, float]:
+def measure(
+    parse: Callable[[bytes], Callable[[str, str], bool]], cases: list[Case]
+) -> tuple[float, float]:
     """Seconds for a file and for a URL. Both parsers put work off, so a file's time includes its first verdict."""
     parsing = matching = 0.0
     for body, probes in cases:
@@ -98,17 +106,25 @@ def main(verdicts: Path | None = None) -> None:
     if verdicts:
         compare(verdicts.name, recorded(verdicts))
     else:
-        compare("1,000 usual files", [generated(int(rng.lognormvariate(2.5, 1.3)) + 1, 16) for _ in range(1000)])
+        compare(
+            "1,000 usual files",
+            [generated(int(rng.lognormvariate(2.5, 1.3)) + 1, 16) for _ in range(1000)],
+        )
     compare("500 KiB, plain rules", [generated(30_000, 200, wild=0)])
     compare("500 KiB, a fifth with wildcards", [generated(30_000, 200)])
     compare("hostile, /*a1*b", [hostile("/*a{}*b".format, "/" + "a" * 2000)])
     compare("hostile, many stars", [hostile(("/" + "*a" * 30 + "*b{}").format, "/" + "a" * 2000)])
     # The path holds every piece of every rule, but in the wrong order, so no index can help.
     letters = list(string.ascii_lowercase)
-    compare("hostile, built for its path", [hostile(partial(shuffled, letters, 4), "/!" + "".join(letters) * 77)])
+    compare(
+        "hostile, built for its path",
+        [hostile(partial(shuffled, letters, 4), "/!" + "".join(letters) * 77)],
+    )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("verdicts", type=Path, nargs="?")
     main(parser.parse_args().verdicts)

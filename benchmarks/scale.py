@@ -14,13 +14,17 @@ def measure(urls: int, hosts: int) -> None:
         with (folder / "seeds.txt").open("w") as file:
             file.writelines(f"http://h{n % hosts}.test:{port}/articles/{n}\n" for n in range(urls))
         lines = ["seeds_file = 'seeds.txt'", f"network.resolve = {{'*.test' = '{address}'}}"]
-        run = FEW_FILES + write_job(folder, [], *lines, politeness=f"delay = 0, per_host = 8, per_address = {hosts}")
+        run = FEW_FILES + write_job(
+            folder, [], *lines, politeness=f"delay = 0, per_host = 8, per_address = {hosts}"
+        )
         seeding = timed([*run, "--pages", "1"], folder)
         server.requests()
         crawling = timed([*run, "--set", f"seconds={SECONDS}"], folder)
         requests = server.requests()
         status = timed([CRAWLER, "status", "job.toml"], folder)
-        why = timed([CRAWLER, "why", "job.toml", f"http://h0.test:{port}/articles/{urls - hosts}"], folder)
+        why = timed(
+            [CRAWLER, "why", "job.toml", f"http://h0.test:{port}/articles/{urls - hosts}"], folder
+        )
         size = (folder / "job.state/state.sqlite").stat().st_size
         print(
             f"{urls:,} URLs on {hosts:,} hosts: queued in {seeding.seconds:.0f} s, {size / urls:.0f} bytes each; "

@@ -14,26 +14,30 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack, cast
 
-from crawler import urls
-from crawler.engine import Engine, Start
 from crawler.errors import JobError
-from crawler.handlers import Failure, Handler, Handlers, Route, check_function
 from crawler.job import load
 from crawler.job.check import checked_url
 from crawler.job.model import Job
-from crawler.pages.forms import Form, Queueing, Sending, planned
+from crawler.model import urls
+from crawler.model.patterns import Pattern, Patterns
+from crawler.model.request import Request
+from crawler.pages.forms import Form
+from crawler.pages.options import Queueing, Sending, planned
 from crawler.pages.page import Page
-from crawler.patterns import Pattern, Patterns
-from crawler.request import Plan
-from crawler.robots import cache
 from crawler.robots.reading import Reading
-from crawler.running import run_to_end, stopping_on_signals
-from crawler.summary import Summary
+from crawler.run.course import Course, Start
+from crawler.run.engine import Engine
+from crawler.run.process import run_to_end, stopping_on_signals
+from crawler.run.summary import Summary
+from crawler.schedule import robots_cache
+from crawler.work.handlers import Failure, Handler, Handlers, Route, check_function
 
 H = TypeVar("H", bound=Handler)
 S = TypeVar("S", bound=Callable[[], Any])
 F = TypeVar("F", bound=Callable[[Failure], Any])
-_READ_AHEAD = 32  # pages that `crawl` fetches beyond those under way, before its consumer takes them
+_READ_AHEAD = (
+    32  # pages that `crawl` fetches beyond those under way, before its consumer takes them
+)
 log = logging.getLogger("crawler")
 
 
@@ -46,8 +50,9 @@ class Crawler:
         self.job: Job = load.from_settings(self._settings)
         self._stop_reason: str | None = None
         self._handlers = Handlers()
-        self._added: list[tuple[str, Plan]] = []
+        self._added: list[tuple[str, Request]] = []
         self._engine: Engine | None = None
+        self._course: Course | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._crawling = False
 
@@ -58,7 +63,9 @@ class Crawler:
 
     # Handlers
 
-    def on(self, *patterns: Pattern, statuses: Container[int] = (), render: bool = False) -> Callable[[H], H]:
+    def on(
+        self, *patterns: Pattern, statuses: Container[int] = (), render: bool = False
+    ) -> Callable[[H], H]:
         """Handle the pages that match. A page goes to the first such handler, if it is 2xx or in `statuses`."""
         compiled = Patterns(patterns or ["*"], "on()")
 
@@ -69,7 +76,9 @@ class Crawler:
 
         return register
 
-    def route(self, name: str, *, statuses: Container[int] = (), render: bool = False) -> Callable[[H], H]:
+    def route(
+        self, name: str, *, statuses: Container[int] = (), render: bool = False
+    ) -> Callable[[H], H]:
         """Handle the requests that were queued with `route=name`."""
 
         def register(handler: H) -> H:
@@ -93,11 +102,17 @@ class Crawler:
 
     def add(self, target: str | Form, **options: Unpack[Queueing]) -> None:
         """Add a seed that needs a route, data or a body. Call it before the run, or in a start hook."""
-        if self._engine and self._engine.is_open and self._engine.journal.crawling:
+        if self._engine and self._engine.crawling:
             raise JobError("the crawl has begun; in a handler, use page.follow")
         self._added.append(planned(_target(target), options))
 
-    def run(self, *, fresh: bool = False, refresh: bool = False, replay: str | PathLike[str] | None = None) -> Summary:
+    def run(
+        self,
+        *,
+        fresh: bool = False,
+        refresh: bool = False,
+        replay: str | PathLike[str] | None = None,
+    ) -> Summary:
         """Crawl until the job is done. Ctrl-C stops it cleanly, and then raises KeyboardInterrupt as usual."""
         with stopping_on_signals(lambda number: self._interrupt(number.name)) as caught:
             summary = run_to_end(self.crawl(fresh=fresh, refresh=refresh, replay=replay))
@@ -106,7 +121,11 @@ class Crawler:
         return summary
 
     async def crawl(
-        self, *, fresh: bool = False, refresh: bool = False, replay: str | PathLike[str] | None = None
+        self,
+        *,
+        fresh: bool = False,
+        refresh: bool = False,
+        replay: str | PathLike[str] | None = None,
     ) -> Summary:
         """`run`, for a program that has its own event loop."""
         return await self._crawl(Start(fresh, refresh, str(replay) if replay else None))
@@ -118,8 +137,8 @@ class Crawler:
 
     def _interrupt(self, reason: str) -> None:
         self._stop_reason = reason  # for a crawl that is only just starting
-        if self._engine and self._loop and not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(self._engine.stop, reason)
+        if self._course and self._loop and not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._course.stop, reason)
 
     async def _crawl(self, start: Start, backlog: int | None = None) -> Summary:
         if self._crawling:
@@ -131,14 +150,19 @@ class Crawler:
         try:
             if start.replay:
                 await self._close()
-                job, start = load.for_replay(job, start.own_output), replace(start, fresh=True, refresh=False)
+                job, start = (
+                    load.for_replay(job, start.own_output),
+                    replace(start, fresh=True, refresh=False),
+                )
             engine = self._engine or await self._open(job, True, start.replay)
-            engine.scheduler.backlog = min(engine.scheduler.backlog, backlog or sys.maxsize)
+            engine.limit_backlog(backlog or sys.maxsize)
+            self._course = Course(engine, self._handlers, start)
             if self._stop_reason:
-                engine.stop(self._stop_reason)
-            summary = await engine.crawl(start, self._added)
+                self._course.stop(self._stop_reason)
+            summary = await self._course.run(self._added)
         finally:
             self._crawling, self._stop_reason = False, None
+            self._course = None
             await self._close()
         if was_open:
             await self.__aenter__()
@@ -161,7 +185,9 @@ class Crawler:
         Raises `Disallowed` or another `Refused` when it may not be requested, and `FetchError` when no answer came.
         """
         if self._engine is None:
-            raise JobError("fetch works in a handler, in a hook, or inside `async with Crawler(...)`")
+            raise JobError(
+                "fetch works in a handler, in a hook, or inside `async with Crawler(...)`"
+            )
         return await self._engine.fetch(*planned(_target(target), cast(Queueing, options)))
 
     async def _open(self, job: Job, crawling: bool, replay: str | None = None) -> Engine:
@@ -197,7 +223,11 @@ def _load_handlers(path: Path) -> Crawler:
     try:
         names = runpy.run_path(str(path), run_name=path.stem)
     except Exception as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        frames = [
+            frame
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename == str(path)
+        ]
         place = f"{path}, line {frames[-1].lineno}" if frames else path
         raise JobError(f"{place}: {type(error).__name__}: {error}") from None
     found = {id(value): value for value in names.values() if isinstance(value, Crawler)}
@@ -241,6 +271,6 @@ def read_robots(url: str, token: str) -> Reading:
     async def read() -> Reading:
         async with Crawler(token=token, hosts=[urls.host_of(url)]) as crawler:
             assert crawler._engine
-            return (await cache.read(url, crawler._engine.client.robots_hop))[0]
+            return (await robots_cache.read(url, crawler._engine.client.robots_hop))[0]
 
     return run_to_end(read())

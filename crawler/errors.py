@@ -42,6 +42,19 @@ class Stale(Transient):
     """The server had closed a kept connection. That is no fault of the host or the URL."""
 
 
+class Lapsed(Stale, Unreachable):
+    """The worker's lease ran out before the request left."""
+
+
+class Walled(FetchError):
+    """A bot wall answered in place of the site: a challenge, or a demand for payment."""
+
+    kind = "bot wall"
+
+    def __init__(self, detail: str) -> None:
+        super().__init__(self.kind, detail)
+
+
 class LoggedOut(Transient):
     """A request was redirected to the page on which the crawl had logged in."""
 

@@ -16,7 +16,9 @@ async def describe(client: Crawler, path: str) -> str:
 async def main() -> None:
     async with Crawler(token="AppBot", delay=0.1) as client:
         paths = ["/products/1", "/products/2", "/private/accounts"]
-        print(*await asyncio.gather(*(describe(client, path) for path in paths)), sep="\n")  # still one at a time
+        print(
+            *await asyncio.gather(*(describe(client, path) for path in paths)), sep="\n"
+        )  # still one at a time
 
 
 asyncio.run(main())

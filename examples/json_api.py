@@ -2,7 +2,9 @@
 
 from crawler import Crawler, Page
 
-api = Crawler("http://127.0.0.1:8000/api/teas?page=1", token="ApiBot", delay=0.1, output="teas.sqlite")
+api = Crawler(
+    "http://127.0.0.1:8000/api/teas?page=1", token="ApiBot", delay=0.1, output="teas.sqlite"
+)
 
 
 @api.on("/api/teas*")

@@ -4,7 +4,13 @@ import os
 
 from crawler import Crawler, Page
 
-account = Crawler("http://127.0.0.1:8000/login", token="OrderBot", delay=0.1, follow_links=False, output="orders.jsonl")
+account = Crawler(
+    "http://127.0.0.1:8000/login",
+    token="OrderBot",
+    delay=0.1,
+    follow_links=False,
+    output="orders.jsonl",
+)
 
 
 @account.on("/login")

@@ -29,7 +29,12 @@ class Process:
         self._out, self._err = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
         command = [sys.executable, "-m", "crawler", *map(str, words)]
         self.popen = subprocess.Popen(
-            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=self._out, stderr=self._err, **options
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=self._out,
+            stderr=self._err,
+            **options,
         )
 
     @property
@@ -67,8 +72,13 @@ class Folder:
 
     def job(self, *seeds, file="job.toml", **settings):
         """Write a job file that does not wait. Tables are given as dicts: politeness={"delay": 1}."""
-        tables = {name: {**table, **settings.get(name, {})} for name, table in _QUICK_TABLES.items()}
-        lines = [f"{name} = {_toml(value)}" for name, value in {"seeds": list(seeds), **settings, **tables}.items()]
+        tables = {
+            name: {**table, **settings.get(name, {})} for name, table in _QUICK_TABLES.items()
+        }
+        lines = [
+            f"{name} = {_toml(value)}"
+            for name, value in {"seeds": list(seeds), **settings, **tables}.items()
+        ]
         (self.path / file).write_text("\n".join(lines) + "\n", encoding="utf-8")
         return self
 
@@ -88,7 +98,11 @@ class Folder:
 
 def _toml(value):
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{json.dumps(key)} = {_toml(item)}" for key, item in value.items()) + "}"
+        return (
+            "{"
+            + ", ".join(f"{json.dumps(key)} = {_toml(item)}" for key, item in value.items())
+            + "}"
+        )
     if isinstance(value, list):
         return f"[{', '.join(map(_toml, value))}]"
     return json.dumps(value, ensure_ascii=False)

@@ -28,7 +28,9 @@ def serve():
 
     def make(routes=None, host=None, tls=None):
         number = next(numbers)
-        sites.append(Site(host or f"127.0.{2 + number // 250}.{1 + number % 250}", routes or {}, tls))
+        sites.append(
+            Site(host or f"127.0.{2 + number // 250}.{1 + number % 250}", routes or {}, tls)
+        )
         return sites[-1]
 
     yield make

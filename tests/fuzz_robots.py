@@ -9,7 +9,15 @@ with atheris.instrument_imports(include=["crawler"]):
     from crawler.robots.lint import lint
 
 # Bytes stand for whole fields, which a fuzzer would be slow to spell.
-FIELDS = [b"User-agent", b"Allow", b"Disallow", b"Crawl-delay", b"Request-rate", b"Content-Usage", b"Sitemap"]
+FIELDS = [
+    b"User-agent",
+    b"Allow",
+    b"Disallow",
+    b"Crawl-delay",
+    b"Request-rate",
+    b"Content-Usage",
+    b"Sitemap",
+]
 
 
 def check(data: bytes) -> None:

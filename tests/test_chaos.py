@@ -13,7 +13,7 @@ import brotli
 import pytest
 
 from crawler import Crawler, crawl
-from crawler.net.decoding import zstd
+from crawler.fetch.decoding import zstd
 
 from commands import QUICK
 from web import Answer, answer, html, least_gap, moved, numbered, page
@@ -74,7 +74,10 @@ for name, compress in {"gzip": gzip.compress, "br": brotli.compress, "zstd": zst
 
 async def test_every_sound_encoding_gives_the_whole_body(serve):
     site = serve({f"/{name}": reply for name, reply in SOUND.items()})
-    bodies = {each.url: each.body async for each in crawl([site.url(f"/{name}") for name in SOUND], **QUICK)}
+    bodies = {
+        each.url: each.body
+        async for each in crawl([site.url(f"/{name}") for name in SOUND], **QUICK)
+    }
     assert bodies == {site.url(f"/{name}"): BODY for name in SOUND}
 
 
@@ -88,14 +91,18 @@ async def test_each_fault_costs_one_url_and_has_a_readable_reason(serve, seed):
         links[site].insert(chance.randrange(25), f"/{name}")
     for site in sites:
         site.routes["/"] = page(*links[site])
-        site.routes[f"/p{chance.randrange(25)}"] = [chance.choice([Answer(reset=True), answer(status=502)]), page()]
+        site.routes[f"/p{chance.randrange(25)}"] = [
+            chance.choice([Answer(reset=True), answer(status=502)]),
+            page(),
+        ]
     settings = {"timeout": 2, "retries": 1, "body_bytes": 2_000_000, "delay": 0.01}
     job = Crawler([site.url() for site in sites], **QUICK | settings)
     job.on_error(failures.append)
     summary = await job.crawl()
     assert {failure.url: failure.kind for failure in failures} == wanted
     assert all(failure.reason.isprintable() and len(failure.reason) < 300 for failure in failures)
-    assert (summary.pages, summary.complete) == (6 * 26, True)
+    assert summary.pages == 6 * 26
+    assert summary.complete
     assert min(least_gap(site.hits) for site in sites) >= 0.01
 
 
@@ -115,24 +122,35 @@ async def test_bad_hosts_cost_themselves_alone(serve, monkeypatch):
     seeds = [*(good.url(host=name) for name in names), greedy.url(), pausing.url()]
     summary = await Crawler(seeds, **QUICK | {"timeout": 1, "retries": 0}).crawl()
     release.set()
-    assert (summary.pages, summary.count("held"), greedy.pages, pausing.pages) == (21, 41, [], ["/"])
+    assert summary.pages == 21
+    assert summary.count("held") == 41
+    assert greedy.pages == []
+    assert pausing.pages == ["/"]
     assert "a run waits 10 min at most" in summary.left[0][2]
 
 
 async def test_monstrous_pages_are_survived(serve):
     many = "".join(f'<a href="//o.test/{number}">' for number in range(150_000))
     site = serve(
-        {"/": page("/many", "/deep", "/fine"), "/many": html(many), "/deep": html("<div>" * 100_000 + "<a href=x>")}
+        {
+            "/": page("/many", "/deep", "/fine"),
+            "/many": html(many),
+            "/deep": html("<div>" * 100_000 + "<a href=x>"),
+        }
     )
     summary = await Crawler(site.url(), **QUICK).crawl()
-    assert summary.fates == {"done": {"": 4, "too many links": 1}, "skipped": {"other host": 100_000}}
+    assert summary.fates == {
+        "done": {"": 4, "too many links": 1},
+        "skipped": {"other host": 100_000},
+    }
 
 
 async def test_a_trap_meets_the_page_budget_and_is_pointed_at(serve):
     calendar = serve({"*": lambda hit: page(f"?month={len(calendar.hits)}")})
     same = serve({"/": page(*numbered(100, "/?sid=")), "*": page(title="the same")})
     summary = await Crawler(calendar.url(), same.url(), pages_per_host=50, **QUICK).crawl()
-    assert (len(calendar.pages), summary.complete) == (50, True)
+    assert len(calendar.pages) == 50
+    assert summary.complete
     assert f"{same.host} gave the same body 48 times" in str(summary)
 
 
@@ -141,8 +159,14 @@ def test_kills_at_random_moments_lose_nothing_and_keep_the_pace(serve, folder):
     chance, size, delay = random.Random(7), 12 * KILLS, 0.03
     sites = [serve({"/robots.txt": answer("User-agent: *\nDisallow: /private")}) for _ in range(3)]
     for site, onward in zip(sites, sites[1:] + sites[:1], strict=True):
-        for number in range(size):  # each page is linked from one other alone, so a lost page loses its subtree
-            children = [onward.url(f"/{child}") for child in (2 * number + 1, 2 * number + 2) if child < size]
+        for number in range(
+            size
+        ):  # each page is linked from one other alone, so a lost page loses its subtree
+            children = [
+                onward.url(f"/{child}")
+                for child in (2 * number + 1, 2 * number + 2)
+                if child < size
+            ]
             site.routes[f"/{number}"] = page(*children, f"/private/{number}", title=str(number))
     seeds, politeness = [site.url("/0") for site in sites], {"delay": delay}
     folder.job(*seeds, politeness=politeness)
@@ -156,7 +180,9 @@ def test_kills_at_random_moments_lose_nothing_and_keep_the_pace(serve, folder):
     assert folder.run().code == 0
     assert not [path for site in sites for path in site.pages if "private" in path]
     assert min(least_gap(site.hits) for site in sites) >= delay
-    folder.job(*seeds, file="unbroken.toml", output={"path": "unbroken.jsonl"}).run("run", "unbroken.toml")
+    folder.job(*seeds, file="unbroken.toml", output={"path": "unbroken.jsonl"}).run(
+        "run", "unbroken.toml"
+    )
     killed, unbroken = (
         sorted(str(record | {"fetched_at": None}) for record in folder.records(name))
         for name in ("pages.jsonl", "unbroken.jsonl")

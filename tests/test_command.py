@@ -28,7 +28,8 @@ def test_urls_run_with_a_state_beside_the_output(serve, folder):
         "a@b.example",
     )
     ending = folder.run(*words)
-    assert (ending.code, ending.out) == (0, "")
+    assert ending.code == 0
+    assert ending.out == ""
     for said in ("2 pages", "HTTP 404 (1)", "robots.txt (1)", "found.jsonl"):
         assert said in ending.err
     assert site.hits[0].headers["User-Agent"] == "DocsBot/0.1.0 (+a@b.example)"
@@ -42,7 +43,9 @@ def test_paths_are_relative_to_the_job_file(serve, folder):
         f"\ufeffMy sites;\n\nname;URL\nA;{serve().url()}\nB;not a url\n", "utf-8"
     )
     ending = folder.job(file="jobs/a.toml", seeds_file="seeds.csv").run("run", "jobs/a.toml")
-    assert (ending.code, "seeds.csv line 5" in ending.err, len(folder.records("jobs/pages.jsonl"))) == (0, True, 1)
+    assert ending.code == 0
+    assert "seeds.csv line 5" in ending.err
+    assert len(folder.records("jobs/pages.jsonl")) == 1
     assert (folder.path / "jobs/a.state").is_dir()
 
 
@@ -82,7 +85,8 @@ def test_a_bad_job_file_is_explained_and_changes_nothing(folder, text, said):
     (folder.path / "job.toml").write_text(text, "utf-8")
     ending = folder.run()
     assert said in ending.err
-    assert (ending.code, len(ending.err.splitlines())) == (2, 1)
+    assert ending.code == 2
+    assert len(ending.err.splitlines()) == 1
     assert [path.name for path in folder.path.iterdir()] == ["job.toml"]
 
 
@@ -103,21 +107,26 @@ def test_a_bad_job_file_is_explained_and_changes_nothing(folder, text, said):
 )
 def test_bad_words_are_explained_and_change_nothing(folder, words, said):
     ending = folder.run(*words)
-    assert (ending.code, said in ending.err, list(folder.path.iterdir())) == (2, True, []), ending.err
+    assert ending.code == 2, ending.err
+    assert said in ending.err, ending.err
+    assert list(folder.path.iterdir()) == [], ending.err
 
 
 def test_a_host_that_stays_down_leaves_the_job_incomplete_until_it_is_back(serve, folder):
     good, down = serve(), serve({"/robots.txt": answer(status=503)})
     ending = folder.job(good.url(), down.url()).run()
-    assert (ending.code, "HTTP 503" in ending.err) == (3, True)
+    assert ending.code == 3
+    assert "HTTP 503" in ending.err
     down.routes["/robots.txt"] = answer()
-    assert (folder.run().code, len(folder.records())) == (0, 2)
+    assert folder.run().code == 0
+    assert len(folder.records()) == 2
 
 
 def test_a_time_limit_ends_a_run_well(serve, folder):
     site = serve({"/": page(*numbered(100))})
     ending = folder.job(site.url(), limits={"seconds": 0.5}, politeness={"delay": 0.1}).run()
-    assert (ending.code, "Stopped by limits.seconds" in ending.err) == (0, True)
+    assert ending.code == 0
+    assert "Stopped by limits.seconds" in ending.err
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -128,13 +137,18 @@ def test_a_signal_stops_the_run_though_a_server_hangs(serve, folder, number, wor
     process = folder.start("run", "job.toml", "--workers", workers).until(lambda: site.on("/hang"))
     process.popen.send_signal(number)
     ending = process.wait(20)
-    assert (ending.code, f"Stopped by {number.name}" in ending.err, len(folder.records())) == (128 + number, True, 2)
-    assert (folder.run().code, len(folder.records())) == (0, 3)
+    assert ending.code == 128 + number
+    assert f"Stopped by {number.name}" in ending.err
+    assert len(folder.records()) == 2
+    assert folder.run().code == 0
+    assert len(folder.records()) == 3
 
 
 def test_ctrl_c_in_a_script_keeps_what_is_done_and_raises(serve, folder):
     site = serve({"/": page(*numbered(1000))})
-    script = f"import crawler; crawler.Crawler({site.url()!r}, delay=0.05, output='pages.jsonl').run()"
+    script = (
+        f"import crawler; crawler.Crawler({site.url()!r}, delay=0.05, output='pages.jsonl').run()"
+    )
     with subprocess.Popen(
         [sys.executable, "-c", script], cwd=folder.path, stderr=subprocess.PIPE, text=True
     ) as process:
@@ -148,15 +162,20 @@ def test_ctrl_c_in_a_script_keeps_what_is_done_and_raises(serve, folder):
 def test_json_logs_are_one_object_a_line(serve, folder):
     site = serve({"/": page("/lost"), "/lost": answer(status=404)})
     events = [
-        json.loads(line) for line in folder.job(site.url()).run("run", "job.toml", "--log", "json").err.splitlines()
+        json.loads(line)
+        for line in folder.job(site.url()).run("run", "job.toml", "--log", "json").err.splitlines()
     ]
     assert site.url("/lost") in events[0]["message"]
-    assert (events[-1]["event"], events[-1]["complete"], events[-1]["records"]) == ("summary", True, 2)
+    assert events[-1]["event"] == "summary"
+    assert events[-1]["complete"]
+    assert events[-1]["records"] == 2
 
 
 def test_the_demo_crawls_its_site_and_leaves_nothing(folder):
     ending = folder.run("demo")
-    assert (ending.code, "robots.txt (1)" in ending.err, list(folder.path.iterdir())) == (0, True, [])
+    assert ending.code == 0
+    assert "robots.txt (1)" in ending.err
+    assert list(folder.path.iterdir()) == []
     assert "Sencha" in {json.loads(line)["title"] for line in ending.out.splitlines()}
 
 
@@ -172,4 +191,6 @@ def test_the_demo_crawls_its_site_and_leaves_nothing(folder):
 def test_a_missing_extra_gives_its_install_command(folder, module, extra, settings):
     (folder.path / f"{module}.py").write_text(f"raise ModuleNotFoundError(name={module!r})")
     ending = folder.job("http://127.0.0.1:9/", **settings).run()
-    assert (ending.code, f"pip install '.[{extra}]'" in ending.err, len(ending.err.splitlines())) == (2, True, 1)
+    assert ending.code == 2
+    assert f"pip install '.[{extra}]'" in ending.err
+    assert len(ending.err.splitlines()) == 1

@@ -13,7 +13,15 @@ from web import answer, html, moved, numbered, page
 
 
 async def test_every_url_gets_a_fate(serve, state, folder):
-    links = ["/a", "/old", "/private", "/missing", "/skip.zip", "https://elsewhere.example/", "mailto:a@b.example"]
+    links = [
+        "/a",
+        "/old",
+        "/private",
+        "/missing",
+        "/skip.zip",
+        "https://elsewhere.example/",
+        "mailto:a@b.example",
+    ]
     site = serve({"/": page(*links), "/old": moved("/new"), "/missing": answer(status=404)})
     site.routes["/robots.txt"] = answer("User-agent: *\nDisallow: /private")
     summary = await run(site.url(), exclude="*.zip", output=folder.path / "pages.jsonl", **state)
@@ -26,7 +34,10 @@ async def test_every_url_gets_a_fate(serve, state, folder):
     }
     assert summary.complete
     new = next(record for record in folder.records() if record["url"] == site.url("/new"))
-    assert (new["status"], new["title"], new["depth"], new["referrer"]) == (200, "page", 1, site.url())
+    assert new["status"] == 200
+    assert new["title"] == "page"
+    assert new["depth"] == 1
+    assert new["referrer"] == site.url()
 
 
 async def test_a_finished_job_asks_for_nothing_and_fresh_starts_over(serve, state):
@@ -46,7 +57,18 @@ async def test_links_are_read_as_a_browser_reads_them(serve):
     site = serve({"/": html(markup.encode("cp1254"), kind="text/html; charset=windows-1254")})
     site.routes["/frames"] = html("<frameset><frame src='/frame'></frameset>")
     await run(site.url())
-    wanted = ["/", "/refresh", "/base/rel", "/area", "/iframe", "/q?%FE=%F0", "/bare?", "/frames", "/frame", "/%7euser"]
+    wanted = [
+        "/",
+        "/refresh",
+        "/base/rel",
+        "/area",
+        "/iframe",
+        "/q?%FE=%F0",
+        "/bare?",
+        "/frames",
+        "/frame",
+        "/%7euser",
+    ]
     assert sorted(site.pages) == sorted(wanted)
 
 
@@ -63,16 +85,24 @@ async def test_raw_bytes_in_a_location_are_sent_back_as_they_came(serve):
 
 
 async def test_depth_is_the_shortest_way_though_the_short_page_is_slow(serve, state, folder):
-    routes = {"/": page("/slow", "/1"), "/slow": page("/x", after=0.3), "/1": page("/2"), "/2": page("/x")}
+    routes = {
+        "/": page("/slow", "/1"),
+        "/slow": page("/x", after=0.3),
+        "/1": page("/2"),
+        "/2": page("/x"),
+    }
     site = serve(routes | {"/x": page("/y"), "/y": page("/z")})
     await run(site.url(), depth=3, per_host=8, output=folder.path / "pages.jsonl", **state)
     depths = {record["url"]: record["depth"] for record in folder.records()}
-    assert (depths[site.url("/x")], depths[site.url("/y")]) == (2, 3)
+    assert depths[site.url("/x")] == 2
+    assert depths[site.url("/y")] == 3
     assert "/z" not in site.pages
 
 
 async def test_a_shorter_way_found_late_on_another_host_reaches_descendants(serve, state):
-    site = serve({"/": page("/1"), "/1": page("/2"), "/2": page("/x"), "/x": page("/y"), "/y": page("/z")})
+    site = serve(
+        {"/": page("/1"), "/1": page("/2"), "/2": page("/x"), "/x": page("/y"), "/y": page("/z")}
+    )
     site.routes["/z"] = page("/beyond")
     late = serve({"/": page(site.url("/x"), after=0.7)})
     await run(site.url(), late.url(), depth=3, **state)
@@ -82,9 +112,12 @@ async def test_a_shorter_way_found_late_on_another_host_reaches_descendants(serv
 async def test_page_limits_count_the_whole_job_and_can_be_raised(serve, state):
     one, two = serve({"/": page(*numbered(30))}), serve({"/": page(*numbered(30))})
     summary = await run(one.url(), two.url(), pages_per_host=4, per_host=8, **state)
-    assert (len(one.pages), len(two.pages), summary.complete) == (4, 4, True)
+    assert len(one.pages) == 4
+    assert len(two.pages) == 4
+    assert summary.complete
     summary = await run(one.url(), two.url(), pages=21, per_host=8, **state)
-    assert (len(one.pages + two.pages), summary.ending) == (21, "limits.pages")
+    assert len(one.pages + two.pages) == 21
+    assert summary.ending == "limits.pages"
 
 
 async def test_a_long_listing_is_no_trap(serve):
@@ -105,7 +138,13 @@ async def test_a_large_file_is_not_downloaded_unasked(serve):
 
 
 async def test_cookies_are_kept_per_site_and_across_runs(serve, state):
-    site = serve({"/": page("/a", "/b", Set_Cookie=["own=1", "wide=2; Domain=shop.co.uk", "all=3; Domain=co.uk"])})
+    site = serve(
+        {
+            "/": page(
+                "/a", "/b", Set_Cookie=["own=1", "wide=2; Domain=shop.co.uk", "all=3; Domain=co.uk"]
+            )
+        }
+    )
     names = ("shop.co.uk", "www.shop.co.uk", "other.co.uk")
     site.routes["/a"] = page(site.url("/www", names[1]), site.url("/other", names[2]))
     settings = {"resolve": dict.fromkeys(names, site.host), "hosts": names, **state}
@@ -119,24 +158,33 @@ async def test_cookies_are_kept_per_site_and_across_runs(serve, state):
 
 async def test_sitemaps_come_from_robots_or_the_usual_place_or_a_seed(serve, state):
     def listing(site, *paths):
-        return "<urlset>" + "".join(f"<url><loc>{site.url(path)}</loc></url>" for path in paths) + "</urlset>"
+        return (
+            "<urlset>"
+            + "".join(f"<url><loc>{site.url(path)}</loc></url>" for path in paths)
+            + "</urlset>"
+        )
 
     named, usual, seeded = serve(), serve(), serve()
     named.routes["/robots.txt"] = answer(
         f"User-agent: *\nDisallow: /no\nSitemap: {named.url('/map')}\nSitemap: /no.xml"
     )
-    named.routes["/map"] = answer(gzip.compress(listing(named, "/a", "/no").encode()), kind="text/html")
+    named.routes["/map"] = answer(
+        gzip.compress(listing(named, "/a", "/no").encode()), kind="text/html"
+    )
     usual.routes["/sitemap.xml"] = answer(listing(usual, "/b"), kind="text/xml")
     seeded.routes["/feed"] = answer(listing(seeded, "/c"), kind="application/xml")
     seeded.routes["/sitemap.xml"] = answer(status=404)
     summary = await run(named.url(), usual.url(), seeded.url("/feed"), sitemaps=True, **state)
-    assert (sorted(named.pages), sorted(usual.pages)) == (["/", "/a", "/map"], ["/", "/b", "/sitemap.xml"])
+    assert sorted(named.pages) == ["/", "/a", "/map"]
+    assert sorted(usual.pages) == ["/", "/b", "/sitemap.xml"]
     assert "/c" in seeded.pages
     assert summary.records == 5
 
 
 async def test_a_refused_purpose_gives_no_record_and_keeps_the_reason(serve, folder):
-    site = serve({"/": page("/blog/a", "/header", "/fine"), "/header": page(Content_Signal="ai-train=no")})
+    site = serve(
+        {"/": page("/blog/a", "/header", "/fine"), "/header": page(Content_Signal="ai-train=no")}
+    )
     site.routes["/robots.txt"] = answer("User-agent: *\nAllow: /\nContent-Usage: /blog/ train-ai=n")
     site.routes["/fine"] = page(X_Robots_Tag="noarchive", Content_Signal="search=yes")
     summary = await run(site.url(), purpose="ai-train", output=folder.path / "pages.jsonl")
@@ -152,7 +200,9 @@ async def test_leaving_the_loop_stops_the_crawl_and_leaves_nothing(serve, tmp_pa
         if each.url.endswith("/p3"):
             break
     async with asyncio.timeout(20):
-        while len(asyncio.all_tasks()) > 1 or any(t.name.startswith("crawler") for t in threading.enumerate()):
+        while len(asyncio.all_tasks()) > 1 or any(
+            t.name.startswith("crawler") for t in threading.enumerate()
+        ):
             await asyncio.sleep(0.01)
     assert len(site.pages) < 100
     assert not list(tmp_path.iterdir())

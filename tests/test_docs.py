@@ -13,13 +13,16 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from crawler.demo.site import TEAS, serving
+from crawler.cli.demo import TEAS, serving
 from crawler.job.model import Job, Section
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PLACE = "http://127.0.0.1:8000"
-ENVIRONMENT = os.environ | {"SHOP_PASSWORD": "oolong", "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+ENVIRONMENT = os.environ | {
+    "SHOP_PASSWORD": "oolong",
+    "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+}
 
 
 @pytest.fixture(scope="module")
@@ -33,12 +36,19 @@ def project(tmp_path, demo):
     for name in ("examples", "config"):
         (tmp_path / name).mkdir()
         for path in (*ROOT.glob(f"{name}/*.py"), *ROOT.glob(f"{name}/*.toml")):
-            (tmp_path / name / path.name).write_text(path.read_text("utf-8").replace(PLACE, demo), "utf-8")
+            (tmp_path / name / path.name).write_text(
+                path.read_text("utf-8").replace(PLACE, demo), "utf-8"
+            )
     return tmp_path
 
 
 def shell(command, folder, codes=(0,), **more):
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "env": ENVIRONMENT | more}
+    options = {
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.STDOUT,
+        "text": True,
+        "env": ENVIRONMENT | more,
+    }
     ending = subprocess.run(command, shell=True, cwd=folder, check=False, **options)
     assert ending.returncode in codes, f"{command}\n{ending.stdout}"
     return ending.stdout
@@ -49,7 +59,9 @@ def timeless(text):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if re.search("```\\w", page.read_text("utf-8"))], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if re.search("```\\w", page.read_text("utf-8"))],
+    ids=lambda page: page.name,
 )
 def test_a_pages_blocks_run_and_print_what_it_shows(page, demo, tmp_path, request):
     """A block that starts with a file's name is saved under it. Only `py` blocks, of other libraries, do not run."""
@@ -66,7 +78,9 @@ def test_a_pages_blocks_run_and_print_what_it_shows(page, demo, tmp_path, reques
             shell("python block.py", tmp_path)
         elif kind == "console":
             for command, *shown in (step.splitlines() for step in re.split(r"(?m)^\$ ", block)[1:]):
-                printed = timeless(shell(command, tmp_path, (0, 1) if "robots" in command else (0,), **more))
+                printed = timeless(
+                    shell(command, tmp_path, (0, 1) if "robots" in command else (0,), **more)
+                )
                 for piece in (piece for line in shown for piece in timeless(line).split("…")):
                     assert piece in printed
         else:
@@ -84,7 +98,9 @@ def test_the_shop(project, command):
 @pytest.mark.parametrize("command", ["python ../examples/login.py", "crawler run login.toml"])
 def test_the_login(project, command):
     shell(command, project / "config")
-    assert (project / "config/orders.jsonl").read_text() == '{"ordered":"Assam"}\n{"ordered":"Sencha"}\n'
+    assert (
+        project / "config/orders.jsonl"
+    ).read_text() == '{"ordered":"Assam"}\n{"ordered":"Sencha"}\n'
 
 
 @pytest.mark.parametrize("command", ["python ../examples/json_api.py", "crawler run api.toml"])
@@ -109,7 +125,11 @@ def test_the_reference_names_every_setting():
     reference = (ROOT / "docs/reference.md").read_text("utf-8")
     for field in msgspec.structs.fields(Job):
         is_table = isinstance(field.type, type) and issubclass(field.type, Section)
-        for name in [f"{field.name}.{key}" for key in field.type.__struct_fields__] if is_table else [field.name]:
+        for name in (
+            [f"{field.name}.{key}" for key in field.type.__struct_fields__]
+            if is_table
+            else [field.name]
+        ):
             assert f"`{name}`" in reference
 
 
@@ -125,5 +145,9 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     shell(f"python -m hatchling build -t wheel -d {tmp_path}", ROOT)
     shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path, "zip")
     shipped = {path.relative_to(tmp_path) for path in tmp_path.glob("crawler/**/*")}
-    assert shipped == {path.relative_to(ROOT) for path in ROOT.glob("crawler/**/*") if "__pycache__" not in path.parts}
+    assert shipped == {
+        path.relative_to(ROOT)
+        for path in ROOT.glob("crawler/**/*")
+        if "__pycache__" not in path.parts
+    }
     assert "14 pages" in shell("python -m crawler demo", tmp_path)

@@ -20,7 +20,11 @@ def ring(serve, hosts, pages):
     sites = [serve({"/robots.txt": RULES}) for _ in range(hosts)]
     for site, onward in zip(sites, sites[1:] + sites[:1], strict=True):
         for number in range(pages):
-            children = [onward.url(f"/{child}") for child in (2 * number + 1, 2 * number + 2) if child < pages]
+            children = [
+                onward.url(f"/{child}")
+                for child in (2 * number + 1, 2 * number + 2)
+                if child < pages
+            ]
             site.routes[f"/{number}"] = page(*children, "/private")
     return sites, sorted(site.url(f"/{number}") for site in sites for number in range(pages))
 
@@ -40,9 +44,12 @@ def test_workers_share_the_hosts_and_read_robots_txt_once(serve, folder, state):
         "import os, crawler\njob = crawler.Crawler()\n"
         "@job.on('*')\nasync def note(page): page.emit({'url': page.url, 'pid': os.getpid()})"
     )
-    folder.job(*(site.url("/0") for site in sites), politeness={"delay": 0.2}, handlers="pids.py", **state)
+    folder.job(
+        *(site.url("/0") for site in sites), politeness={"delay": 0.2}, handlers="pids.py", **state
+    )
     ending = folder.run("run", "job.toml", "--workers", 3)
-    assert (ending.code, folder.urls()) == (0, wanted), ending.err
+    assert ending.code == 0, ending.err
+    assert folder.urls() == wanted, ending.err
     assert len({record["pid"] for record in folder.records()}) == 3
     assert asked(sites) == len(wanted) + len(sites)
     assert_polite(sites, 0.2)
@@ -65,7 +72,9 @@ async def test_requests_to_another_workers_host_take_their_turn(serve, state):
 
         @job.on("/p*")
         async def ask_everyone(each):
-            each.emit({"statuses": [(await job.fetch(site.url("/api"))).status for site in sites[:2]]})
+            each.emit(
+                {"statuses": [(await job.fetch(site.url("/api"))).status for site in sites[:2]]}
+            )
 
         return job.crawl()
 
@@ -77,7 +86,10 @@ async def test_requests_to_another_workers_host_take_their_turn(serve, state):
 
 async def test_jobs_in_one_database_stay_apart(serve, cluster):
     one, two = serve({"/": page("/a")}), serve()
-    jobs = [Crawler(site.url(), state=cluster.url, name=site.url(), **QUICK).crawl() for site in (one, two)]
+    jobs = [
+        Crawler(site.url(), state=cluster.url, name=site.url(), **QUICK).crawl()
+        for site in (one, two)
+    ]
     assert [summary.pages for summary in await asyncio.gather(*jobs)] == [2, 1]
 
 
@@ -93,7 +105,12 @@ def test_a_worker_with_other_settings_cannot_join(serve, folder):
 @pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs SIGSTOP")
 def test_three_workers_survive_a_kill_a_freeze_and_a_database_restart(serve, folder, cluster):
     sites, wanted = ring(serve, hosts=200, pages=31)
-    folder.job(*(site.url("/0") for site in sites), politeness={"delay": 0.5}, state=cluster.url, name="ordeal")
+    folder.job(
+        *(site.url("/0") for site in sites),
+        politeness={"delay": 0.5},
+        state=cluster.url,
+        name="ordeal",
+    )
     killed, frozen, steady = (folder.start() for _ in range(3))
     steady.until(lambda: asked(sites) > 1200)
     killed.kill()
@@ -112,12 +129,16 @@ def test_three_workers_survive_a_kill_a_freeze_and_a_database_restart(serve, fol
     assert "taken for dead" in endings[0].err
     assert folder.urls() == wanted
     assert_polite(sites, 0.5)
-    assert json.loads(folder.run("status", "job.toml", "--json").out)["fates"]["done"] == len(wanted)
+    assert json.loads(folder.run("status", "job.toml", "--json").out)["fates"]["done"] == len(
+        wanted
+    )
 
 
 def test_a_worker_that_is_cut_off_stops_fetching(serve, folder, cluster):
     site = serve({"/": page(*numbered(400))})
-    process = folder.job(site.url(), politeness={"delay": 0.02}, state=cluster.url, name="cut off").start()
+    process = folder.job(
+        site.url(), politeness={"delay": 0.02}, state=cluster.url, name="cut off"
+    ).start()
     process.until(lambda: len(site.pages) > 10)
     cluster.stop()
     cut_at = time.monotonic()
@@ -133,4 +154,5 @@ def test_a_worker_with_another_pace_may_not_join(serve, folder, state):
     site = serve({"/": page(*numbered(500))})
     folder.job(site.url(), politeness={"delay": 0.2}, **state).start().until(lambda: site.pages)
     ending = folder.run("run", "job.toml", "--delay", "0")
-    assert (ending.code, "other seeds or settings" in ending.err) == (2, True)
+    assert ending.code == 2
+    assert "other seeds or settings" in ending.err

@@ -9,13 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawler.errors import Transient, Unreachable
-from crawler.frontier import Frontier
-from crawler.host import Turn
 from crawler.job.load import from_settings
-from crawler.pace import Backoff, Pace
-from crawler.request import Request
+from crawler.model.queued import QueuedUrl
+from crawler.model.retry import Retries
+from crawler.schedule.frontier import Frontier
+from crawler.schedule.host import Turn
+from crawler.schedule.pace import Pace
 
-BACKOFF = Backoff(2.0, 3)
+BACKOFF = Retries(2.0, 3)
 
 
 def test_the_gap_is_counted_from_the_answer():
@@ -51,7 +52,12 @@ def test_back_off_doubles_to_a_cap_and_eases_by_halves():
 
 
 def test_hosts_that_keep_failing_or_denying_are_parked():
-    for answer, tries in [(503, 10), (Transient("timeout"), 10), (Unreachable("no connection"), 4), (403, 25)]:
+    for answer, tries in [
+        (503, 10),
+        (Transient("timeout"), 10),
+        (Unreachable("no connection"), 4),
+        (403, 25),
+    ]:
         host = owned_host()
         for now in range(tries):
             assert not host.parked
@@ -75,10 +81,12 @@ def test_retries_of_broken_pages_do_not_park_a_healthy_host():
 )
 def test_any_crawl_keeps_the_pace_and_finishes(seed, hosts, delay, per_host, per_address):
     chance, now = random.Random(seed), 0.0
-    frontier = Frontier(from_settings({"delay": delay, "per_host": per_host, "per_address": per_address}))
+    frontier = Frontier(
+        from_settings({"delay": delay, "per_host": per_host, "per_address": per_address})
+    )
     for number in range(hosts):
         host = frontier.host(f"h{number}")
-        host.held, host.queue = True, [Request(0, n, "") for n in range(5)]
+        host.held, host.queue = True, [QueuedUrl(0, n, "") for n in range(5)]
         frontier.locate(host, f"address{number % 2}")
         frontier.review(host, now)
     under_way, starts, address_starts = {}, defaultdict(list), defaultdict(list)
@@ -95,7 +103,10 @@ def test_any_crawl_keeps_the_pace_and_finishes(seed, hosts, delay, per_host, per
             starts[host].append(now)
             address_starts[host.address].append(now)
             assert sum(each.host is host for each in under_way) <= per_host
-            assert len({each.host for each in under_way if each.host.address is host.address}) <= per_address
+            assert (
+                len({each.host for each in under_way if each.host.address is host.address})
+                <= per_address
+            )
         now = min([frontier.next_time(pages=True), *under_way.values()])
     assert [len(times) for times in starts.values()] == [5] * hosts
     assert all(b - a >= delay - 1e-9 for times in starts.values() for a, b in pairwise(times))

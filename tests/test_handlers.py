@@ -25,10 +25,17 @@ def make(folder):
 
 async def test_a_page_goes_to_the_first_handler_that_matches(serve, make, folder):
     site = serve(
-        {"/": page("/products/1", "/about", "/x.php?id=7", "/products/lost"), "/products/lost": answer(status=404)}
+        {
+            "/": page("/products/1", "/about", "/x.php?id=7", "/products/lost"),
+            "/products/lost": answer(status=404),
+        }
     )
     job = make(site.url())
-    for name, pattern in {"product": "/products/*", "regex": re.compile(r"id=\d"), "late": "/products/1"}.items():
+    for name, pattern in {
+        "product": "/products/*",
+        "regex": re.compile(r"id=\d"),
+        "late": "/products/1",
+    }.items():
         job.on(pattern)(lambda each, name=name: each.emit({"url": each.url, "by": name}))
     await job.crawl()
     handled = {record["url"]: record["by"] for record in folder.records()}
@@ -65,7 +72,12 @@ async def test_records_may_be_dataclasses_and_models(serve, make, folder):
 
 
 async def test_routes_data_and_priority_survive_a_resume(serve, make, folder, state):
-    site = serve({"/": html("<a class=low href=/low>l</a><a href=/unwanted>u</a>"), "/high": moved("/higher")})
+    site = serve(
+        {
+            "/": html("<a class=low href=/low>l</a><a href=/unwanted>u</a>"),
+            "/high": moved("/higher"),
+        }
+    )
 
     def job(**settings):
         made = make(site.url(), follow_links=False, **state, **settings)
@@ -98,7 +110,9 @@ async def test_a_route_reaches_a_url_that_was_also_found_by_itself(serve, make, 
 
 
 async def test_a_handler_that_raises_or_hangs_fails_its_own_page_alone(serve, make, folder, state):
-    site = serve({"/": page("/raises", "/hangs", "/blocks", "/exits", "/fine"), "/raises": page("/linked")})
+    site = serve(
+        {"/": page("/raises", "/hangs", "/blocks", "/exits", "/fine"), "/raises": page("/linked")}
+    )
     job, failures = make(site.url(), handler_seconds=0.3, **state), {}
     job.on_error(lambda failure: failures.update({failure.url: failure}))
     job.on("/blocks")(lambda each: (each.emit({"url": each.url}), time.sleep(1)))
@@ -116,14 +130,17 @@ async def test_a_handler_that_raises_or_hangs_fails_its_own_page_alone(serve, ma
     summary = await job.crawl()
     assert folder.urls() == [site.url(), site.url("/fine")]
     assert not {"/followed", "/linked"} & set(site.pages)
-    assert (summary.complete, summary.fates["failed"]) == (False, {"handler failed": 4})
+    assert not summary.complete
+    assert summary.fates["failed"] == {"handler failed": 4}
     assert 'raise KeyError("price")' in failures[site.url("/raises")].reason
     assert isinstance(failures[site.url("/raises")].error, KeyError)
     assert "limits.handler_seconds" in failures[site.url("/hangs")].reason
 
 
 async def test_a_handler_can_ask_for_a_retry(serve, make, folder):
-    site = serve({"/": [page(title="busy"), page("/never", title="ready")], "/never": page(title="busy")})
+    site = serve(
+        {"/": [page(title="busy"), page("/never", title="ready")], "/never": page(title="busy")}
+    )
     job = make(site.url(), retries=2, delay=0.03)
 
     @job.on()
@@ -133,8 +150,10 @@ async def test_a_handler_can_ask_for_a_retry(serve, make, folder):
             raise Retry("not ready")
 
     summary = await job.crawl()
-    assert (folder.records(), summary.fates["failed"]) == ([{"title": "ready"}], {"retries used up": 1})
-    assert (site.counts["/never"], least_gap(site.hits) >= 0.03) == (3, True)
+    assert folder.records() == [{"title": "ready"}]
+    assert summary.fates["failed"] == {"retries used up": 1}
+    assert site.counts["/never"] == 3
+    assert least_gap(site.hits) >= 0.03
 
 
 async def test_a_handler_can_stop_the_crawl_and_keeps_its_record(serve, make, folder, state):
@@ -223,8 +242,11 @@ def test_a_job_runs_a_handlers_file_and_retry_queues_its_failures(serve, folder,
     site = serve({"/": page(*numbered(3))})
     (folder.path / "shop.py").write_text(HANDLERS)
     first = folder.job(site.url(), handlers="shop.py", **state).run()
-    assert (first.code, "ValueError: no price" in first.err) == (3, True)
-    assert site.hits[0].headers["User-Agent"].startswith("ShopBot")  # the file's token, and the job's delay
+    assert first.code == 3
+    assert "ValueError: no price" in first.err
+    assert (
+        site.hits[0].headers["User-Agent"].startswith("ShopBot")
+    )  # the file's token, and the job's delay
     assert 'raise ValueError("no price")' in folder.run("why", "job.toml", site.url("/p1")).out
     (folder.path / "mended").touch()
     assert "Queued 1 failed URL" in folder.run("retry", "job.toml").err
@@ -233,16 +255,25 @@ def test_a_job_runs_a_handlers_file_and_retry_queues_its_failures(serve, folder,
 
 
 @pytest.mark.parametrize(
-    ("source", "said"), [("\nimport nothing_such", "line 2"), ("def (", "SyntaxError"), ("", "one Crawler")]
+    ("source", "said"),
+    [("\nimport nothing_such", "line 2"), ("def (", "SyntaxError"), ("", "one Crawler")],
 )
 def test_a_bad_handlers_file_is_a_bad_job(folder, source, said):
     (folder.path / "shop.py").write_text(source)
     ending = folder.job("http://127.0.0.1:9/", handlers="shop.py").run()
-    assert (ending.code, said in ending.err, "Traceback" in ending.err) == (2, True, False)
+    assert ending.code == 2
+    assert said in ending.err
+    assert "Traceback" not in ending.err
 
 
 def test_a_start_hook_that_raises_ends_the_run_and_shows_no_secret(serve, folder):
-    (folder.path / "a.py").write_text("import crawler\nc = crawler.Crawler()\nc.on_start(lambda: int('oo' + 'long'))")
+    (folder.path / "a.py").write_text(
+        "import crawler\nc = crawler.Crawler()\nc.on_start(lambda: int('oo' + 'long'))"
+    )
     ending = folder.job((site := serve()).url(), handlers="a.py", secrets=["oolong"]).run()
-    assert (ending.code, "oolong" in ending.err, site.hits) == (1, False, [])
-    assert ending.err.endswith("a start hook failed: ValueError: invalid literal for int() with base 10: '[secret]'\n")
+    assert ending.code == 1
+    assert "oolong" not in ending.err
+    assert site.hits == []
+    assert ending.err.endswith(
+        "a start hook failed: ValueError: invalid literal for int() with base 10: '[secret]'\n"
+    )

@@ -17,7 +17,13 @@ NASTY = "<script>document.title='owned'</script>\x1b[2J"
 
 @pytest.fixture
 def site(serve, folder, state):
-    made = serve({"/": page("/a", "/private/x", "/b.zip"), "/a": page("/old", "/flaky"), "/old": moved("/lost")})
+    made = serve(
+        {
+            "/": page("/a", "/private/x", "/b.zip"),
+            "/a": page("/old", "/flaky"),
+            "/old": moved("/lost"),
+        }
+    )
     made.routes |= {"/lost": answer(status=404), "/flaky": [answer(status=500), page()]}
     made.routes["/robots.txt"] = answer("User-agent: *\nDisallow: /private\nCrawl-delay: 0.02")
     folder.job(made.url(), scope={"exclude": ["*.zip"]}, **state).run()
@@ -26,7 +32,12 @@ def site(serve, folder, state):
 
 def test_why_tells_each_fate(site, folder):
     told = {
-        "/lost": ["failed (HTTP 404)", f"seed {site.url()}", f"→ {site.url('/a')}", f"→ {site.url('/old')}"],
+        "/lost": [
+            "failed (HTTP 404)",
+            f"seed {site.url()}",
+            f"→ {site.url('/a')}",
+            f"→ {site.url('/old')}",
+        ],
         "/flaky": ["done", "HTTP 500", "HTTP 200"],
         "/private/x": ["refused", "line 2", "Disallow: /private"],
         "/b.zip": ["skipped", "'*.zip' in scope.exclude"],
@@ -40,23 +51,37 @@ def test_why_tells_each_fate(site, folder):
 
 
 def test_status_while_the_job_runs(serve, folder, state):
-    quick, slow = serve(), serve({"/": page(*numbered(9)), "/p0": answer(status=429, Retry_After="120")})
-    process = folder.job(quick.url(), slow.url(), **state).start().until(lambda: slow.on("/p0") and quick.pages)
+    quick, slow = (
+        serve(),
+        serve({"/": page(*numbered(9)), "/p0": answer(status=429, Retry_After="120")}),
+    )
+    process = (
+        folder.job(quick.url(), slow.url(), **state)
+        .start()
+        .until(lambda: slow.on("/p0") and quick.pages)
+    )
     status = json.loads(folder.run("status", "job.toml", "--json").out)
-    assert (status["state"], status["fates"]["done"], status["fates"]["queued"]) == ("running", 2, 9)
+    assert status["state"] == "running"
+    assert status["fates"]["done"] == 2
+    assert status["fates"]["queued"] == 9
     assert {host["host"]: host["state"] for host in status["hosts"]} == {
         quick.host: "finished",
         slow.host: "waiting for Retry-After",
     }
     process.popen.terminate()
     process.wait()
-    assert folder.run("status", "job.toml").out.startswith("Stopped: 2 records, 1 of 2 hosts finished")
+    assert folder.run("status", "job.toml").out.startswith(
+        "Stopped: 2 records, 1 of 2 hosts finished"
+    )
 
 
 def test_the_report_names_broken_links_refusals_and_gaps(site, folder):
     assert folder.run("report", "job.toml", "-o", "r.html").code == 0
     text = (folder.path / "r.html").read_text("utf-8")
-    assert f"<td>{site.url('/lost')}</td><td>it answered HTTP 404</td><td>{site.url('/a')}</td>" in text
+    assert (
+        f"<td>{site.url('/lost')}</td><td>it answered HTTP 404</td><td>{site.url('/a')}</td>"
+        in text
+    )
     assert "line 2: Disallow: /private" in text
     assert f"<td>{site.host}</td><td class=number>0.020</td>" in text
     assert "<td>HTTP 500, to be tried again</td><td class=number>1</td>" in text
@@ -69,25 +94,40 @@ def test_a_sites_text_stays_text(serve, folder, chromium):
     (folder.path / "a.py").write_text(
         "import crawler\nc = crawler.Crawler()\n@c.on()\ndef f(p): raise OSError(p.title)"
     )
-    shown = folder.job(site.url(), handlers="a.py").run().err + folder.run("why", "job.toml", site.url()).out
-    assert ("\x1b" in shown, "\\x1b[2J" in shown) == (False, True)
+    shown = (
+        folder.job(site.url(), handlers="a.py").run().err
+        + folder.run("why", "job.toml", site.url()).out
+    )
+    assert "\x1b" not in shown
+    assert "\\x1b[2J" in shown
     folder.run("report", "job.toml")
     with sync_playwright() as playwright:
         tab, asked = playwright.chromium.launch(executable_path=chromium).new_page(), []
         tab.on("request", lambda request: asked.append(request.url))
         tab.goto((folder.path / "report.html").as_uri())
-        assert (tab.title() != "owned", len(asked)) == (True, 1)
+        assert tab.title() != "owned"
+        assert len(asked) == 1
         assert "<script>document.title" in tab.inner_text("body")
 
 
 def test_a_terminal_shows_what_each_host_waits_for(serve, folder):
-    paced = serve({"/": page(*numbered(50)), "/robots.txt": answer("User-agent: *\nCrawl-delay: 0.5")})
-    paused, down = serve({"/": answer(status=429, Retry_After="90")}), serve({"/robots.txt": answer(status=503)})
-    folder.job(paced.url(), paused.url(), down.url(), limits={"seconds": 3}, network={"retry_delay": 60})
+    paced = serve(
+        {"/": page(*numbered(50)), "/robots.txt": answer("User-agent: *\nCrawl-delay: 0.5")}
+    )
+    paused, down = (
+        serve({"/": answer(status=429, Retry_After="90")}),
+        serve({"/robots.txt": answer(status=503)}),
+    )
+    folder.job(
+        paced.url(), paused.url(), down.url(), limits={"seconds": 3}, network={"retry_delay": 60}
+    )
     screen, terminal = pty.openpty()
     command, shown = [sys.executable, "-m", "crawler", "run", "job.toml"], b""
     with subprocess.Popen(
-        command, cwd=folder.path, stderr=terminal, env=os.environ | {"TERM": "xterm", "COLUMNS": "80"}
+        command,
+        cwd=folder.path,
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm", "COLUMNS": "80"},
     ):
         os.close(terminal)
         with suppress(OSError):  # how Linux ends a terminal's output

@@ -1,4 +1,4 @@
-"""Imports point one way."""
+"""Imports point one way, and each module keeps to its own names."""
 
 import ast
 from pathlib import Path
@@ -6,13 +6,21 @@ from pathlib import Path
 PACKAGE = Path(__file__).parent.parent / "crawler"
 # Each may import only those after it.
 ORDER = """
-    __main__ cli insight demo
-    api running
-    engine worker reader render client scheduler robots.cache journal
-    net.replay outputs summary store
-    handlers logins pages net frontier host scope job robots
-    request pace patterns urls clock threads text errors
+    __main__ cli testing api
+    run work render outputs store fetch schedule
+    pages job robots model support errors
 """.split()  # noqa: SIM905
+# The only modules that may import each library.
+DOORS = {
+    "aiohttp": ("fetch.", "testing"),
+    "psycopg": ("store.postgres",),
+    "playwright": ("render.",),
+}
+
+TREES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
+    for path in PACKAGE.rglob("*.py")
+}
 
 
 def imports(node):
@@ -26,23 +34,33 @@ def imports(node):
             yield from imports(child)
 
 
+IMPORTS = [(module, name) for module, tree in TREES.items() for name in imports(tree)]
+
+
 def place(module):
-    return ORDER.index(max((name for name in ORDER if f"{module}.".startswith(f"{name}.")), key=len))
-
-
-IMPORTS = [
-    (".".join(path.relative_to(PACKAGE).with_suffix("").parts), name)
-    for path in PACKAGE.rglob("*.py")
-    for name in imports(ast.parse(path.read_text("utf-8")))
-]
+    return ORDER.index(module.removeprefix("crawler.").partition(".")[0])
 
 
 def test_no_import_points_backwards():
-    ours = [(module, name[8:]) for module, name in IMPORTS if name.startswith("crawler.") and "__version__" not in name]
+    ours = [pair for pair in IMPORTS if pair[1].startswith("crawler.") and "__" not in pair[1]]
     assert [(module, name) for module, name in ours if place(name) < place(module)] == []
 
 
 def test_each_outside_world_has_one_door():
-    doors = {"aiohttp": {"net.fetcher"}, "psycopg": {"store.postgres"}, "playwright": {"render.browser", "render.tab"}}
-    for library, modules in doors.items():
-        assert {module for module, name in IMPORTS if name.partition(".")[0] == library} == modules
+    for library, doors in DOORS.items():
+        users = {module for module, name in IMPORTS if name.partition(".")[0] == library}
+        assert users
+        assert [module for module in users if not module.startswith(doors)] == []
+
+
+def test_no_module_reads_anothers_private_names():
+    trespasses = []
+    for module, tree in TREES.items():
+        nodes = [node for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
+        for node in nodes:
+            private = node.attr.startswith("_") and not node.attr.startswith("__")
+            named_tuple = node.attr in ("_fields", "_replace", "_asdict")
+            allowed = ast.unparse(node.value) in ("self", "cls", "os") or named_tuple
+            if private and not allowed:
+                trespasses.append(f"{module}: {ast.unparse(node)}")
+    assert trespasses == []

@@ -6,7 +6,7 @@ from urllib.parse import parse_qs
 import pytest
 
 from crawler import Crawler
-from crawler.logins import is_login_page
+from crawler.work.logins import is_login_page
 
 from commands import QUICK
 from web import answer, html, moved, page
@@ -26,7 +26,9 @@ def bank(serve):
             return moved("/home", 303, Set_Cookie=site.session)
         if hit.method == "POST" and site.on_failure != "form":
             return moved(site.on_failure)
-        fields = f"<input type=hidden name=csrf value={next(tokens)}><input type=password name=password>"
+        fields = (
+            f"<input type=hidden name=csrf value={next(tokens)}><input type=password name=password>"
+        )
         return html(f"<form method=post>{fields}</form>", ETag='"1"')
 
     def inside(hit):
@@ -41,7 +43,9 @@ def bank(serve):
 @pytest.fixture
 def job(bank, state, folder):
     def make(password="oolong", **settings):
-        settings = QUICK | state | {"retry_delay": 0.1, "output": folder.path / "pages.jsonl"} | settings
+        settings = (
+            QUICK | state | {"retry_delay": 0.1, "output": folder.path / "pages.jsonl"} | settings
+        )
         made = Crawler(bank.url("/login"), follow_links=False, **settings)
         made.on("/login*")(lambda each: each.follow(each.form({"password": password})))
 
@@ -63,7 +67,9 @@ def logins(site):
 async def test_a_wrong_password_is_sent_once(bank, job, on_failure):
     bank.on_failure = on_failure
     summary = await job("wrong").crawl()
-    assert (logins(bank), summary.complete, summary.fates["failed"]) == (1, False, {"login failed": 1})
+    assert logins(bank) == 1
+    assert not summary.complete
+    assert summary.fates["failed"] == {"login failed": 1}
 
 
 @pytest.mark.parametrize("on_failure", ["form", "/login", "/login?error=1"])
@@ -87,7 +93,9 @@ async def test_pages_keep_their_records_when_the_login_no_longer_works(bank, job
     await job().crawl()
     bank.session = None
     summary = await job("wrong").crawl(refresh=True)
-    assert (summary.complete, "the login failed" in str(summary), len(folder.urls())) == (False, True, 4)
+    assert not summary.complete
+    assert "the login failed" in str(summary)
+    assert len(folder.urls()) == 4
     assert logins(bank) == 2
     assert (await job().crawl()).complete
     assert folder.urls() == sorted(map(bank.url, ["/home", *ORDERS]))
@@ -107,11 +115,18 @@ async def test_an_api_that_takes_a_password_with_each_request_is_no_login_loop(s
 
 
 async def test_a_password_in_a_query_is_hidden(serve, folder):
-    site = serve({"/": html("<form action=/in><input type=password name=password></form>"), "*": answer(status=403)})
+    site = serve(
+        {
+            "/": html("<form action=/in><input type=password name=password></form>"),
+            "*": answer(status=403),
+        }
+    )
     job = Crawler(site.url(), **QUICK, warc=folder.path / "a.warc")
     job.on("/")(lambda each: each.follow(each.form({"password": "oolong"})))
     shown = str(await job.crawl()) + (folder.path / "a.warc").read_text()
-    assert ("oolong" in shown, "password=[secret]" in shown, site.pages[-1]) == (False, True, "/in?password=oolong")
+    assert "oolong" not in shown
+    assert "password=[secret]" in shown
+    assert site.pages[-1] == "/in?password=oolong"
 
 
 @pytest.mark.parametrize(
@@ -131,12 +146,15 @@ def test_what_counts_as_the_login_page(url, login_page, same):
 async def test_a_page_that_is_closed_to_the_account_fails_alone(bank, job, folder):
     bank.routes |= {"/orders/1": moved("/login"), "/orders/2": moved("/login")}
     summary = await job().crawl()
-    assert (summary.fates["failed"], summary.left) == ({"logged out": 2}, [])
+    assert summary.fates["failed"] == {"logged out": 2}
+    assert summary.left == []
     assert folder.urls() == [bank.url("/home"), bank.url("/orders/3")]
 
 
 async def test_a_handlers_fetch_gets_no_login_page_in_place_of_its_own(bank, folder):
-    job = Crawler(bank.url("/login"), **QUICK | {"retry_delay": 0.1}, output=folder.path / "pages.jsonl")
+    job = Crawler(
+        bank.url("/login"), **QUICK | {"retry_delay": 0.1}, output=folder.path / "pages.jsonl"
+    )
     job.on("/login")(lambda each: each.follow(each.form({"password": "oolong"})))
 
     @job.on("/home")
@@ -156,4 +174,6 @@ def test_retry_sends_the_mended_password_and_not_the_stored_one(bank, folder, st
     assert "`crawler retry`" in folder.run().err
     (folder.path / "a.py").write_text(source % "oolong")
     folder.run("retry", "job.toml")
-    assert (folder.run().code, logins(bank), "/home" in bank.pages) == (0, 2, True)
+    assert folder.run().code == 0
+    assert logins(bank) == 2
+    assert "/home" in bank.pages

@@ -16,7 +16,9 @@ def limited(kind, amount):
 
 
 def assert_explained(ending, said, code=1):
-    assert (ending.code, said in ending.err, "Traceback" in ending.err) == (code, True, False), ending.err
+    assert ending.code == code, ending.err
+    assert said in ending.err, ending.err
+    assert "Traceback" not in ending.err, ending.err
 
 
 @pytest.mark.parametrize("room", [2000, 60_000, 400_000, 900_000])
@@ -31,10 +33,14 @@ def test_a_full_disk(serve, folder, room):
 def test_an_unwritable_output_shows_before_any_page(serve, folder):
     site = serve()
     (folder.path / "out").write_text("a file, where the folder should be")
-    assert_explained(folder.job(site.url(), output={"path": "out/pages.jsonl"}).run(), "pages.jsonl cannot be written")
+    assert_explained(
+        folder.job(site.url(), output={"path": "out/pages.jsonl"}).run(),
+        "pages.jsonl cannot be written",
+    )
     assert not site.pages
     (folder.path / "out").unlink()
-    assert (folder.run().code, len(folder.records("out/pages.jsonl"))) == (0, 1)
+    assert folder.run().code == 0
+    assert len(folder.records("out/pages.jsonl")) == 1
 
 
 def test_a_deleted_or_cut_output_is_written_again(serve, folder):
@@ -42,10 +48,12 @@ def test_a_deleted_or_cut_output_is_written_again(serve, folder):
     process = folder.job(site.url(), politeness={"delay": 0.01}).start()
     process.until(lambda: output.exists() and output.stat().st_size)
     output.unlink()
-    assert (process.wait().code, len(folder.urls())) == (0, 101)
+    assert process.wait().code == 0
+    assert len(folder.urls()) == 101
     whole = output.read_bytes()
     output.write_bytes(whole[:5000])
-    assert (folder.run().code, output.read_bytes()) == (0, whole)
+    assert folder.run().code == 0
+    assert output.read_bytes() == whole
 
 
 def test_a_lost_state_does_not_cost_the_output(serve, folder):
@@ -60,7 +68,10 @@ def test_a_lost_state_does_not_cost_the_output(serve, folder):
 
 def test_a_low_file_limit_only_slows_the_run(serve, folder):
     sites = [serve({"/": page(*numbered(3))}) for _ in range(100)]
-    assert folder.job(*(site.url() for site in sites)).run(**limited(resource.RLIMIT_NOFILE, 48)).code == 0
+    assert (
+        folder.job(*(site.url() for site in sites)).run(**limited(resource.RLIMIT_NOFILE, 48)).code
+        == 0
+    )
     assert len(folder.records()) == 400
 
 
@@ -94,4 +105,5 @@ def test_a_damaged_or_newer_state(serve, folder, command):
         db.execute("UPDATE meta SET value = '99' WHERE name = 'version'")
     assert_explained(folder.run(command, "job.toml"), "has format 99")
     file.write_bytes(sound)
-    assert (folder.run(command, "job.toml").code, len(folder.records())) == (0, 1)
+    assert folder.run(command, "job.toml").code == 0
+    assert len(folder.records()) == 1

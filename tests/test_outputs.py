@@ -35,17 +35,27 @@ def rows_of(path):
     if path.suffix == ".sqlite":
         with closing(sqlite3.connect(path)) as file:
             file.row_factory = sqlite3.Row
-            rows = [{**row, "_id": None} for row in map(dict, file.execute("SELECT * FROM records"))]
+            rows = [
+                {**row, "_id": None} for row in map(dict, file.execute("SELECT * FROM records"))
+            ]
     else:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig", newline="") as file:
+        with (gzip.open if path.suffix == ".gz" else open)(
+            path, "rt", encoding="utf-8-sig", newline=""
+        ) as file:
             rows = list(csv.DictReader(file) if ".csv" in path.name else map(json.loads, file))
-    return sorted(sorted((name, str(value)) for name, value in row.items() if value not in (None, "")) for row in rows)
+    return sorted(
+        sorted((name, str(value)) for name, value in row.items() if value not in (None, ""))
+        for row in rows
+    )
 
 
 def archived(path):
     with path.open("rb") as file:
         responses = (record for record in ArchiveIterator(file) if record.rec_type == "response")
-        return [(each.rec_headers["WARC-Target-URI"], each.content_stream().read()) for each in responses]
+        return [
+            (each.rec_headers["WARC-Target-URI"], each.content_stream().read())
+            for each in responses
+        ]
 
 
 def warcio_accepts(path):
@@ -59,14 +69,21 @@ async def emit(serve, path, *records):
     await job.crawl()
 
 
-@pytest.mark.parametrize("name", ["out.jsonl", "out.jsonl.gz", "out.csv", "out.csv.gz", "out.sqlite"])
+@pytest.mark.parametrize(
+    "name", ["out.jsonl", "out.jsonl.gz", "out.csv", "out.csv.gz", "out.sqlite"]
+)
 def test_kills_leave_each_format_as_an_unbroken_run_would(serve, folder, name):
     chance, site = random.Random(name), serve({"/": page(*numbered(400))})
     (folder.path / "grow.py").write_text(GROWING, encoding="utf-8")
-    folder.job(site.url(), file="whole.toml", handlers="grow.py", output={"path": "whole.jsonl"}).run(
-        "run", "whole.toml"
+    folder.job(
+        site.url(), file="whole.toml", handlers="grow.py", output={"path": "whole.jsonl"}
+    ).run("run", "whole.toml")
+    folder.job(
+        site.url(),
+        handlers="grow.py",
+        politeness={"delay": 0.008},
+        output={"path": name, "warc": "a.warc.gz"},
     )
-    folder.job(site.url(), handlers="grow.py", politeness={"delay": 0.008}, output={"path": name, "warc": "a.warc.gz"})
     for _ in range(5):
         process, before = folder.start(), len(site.hits)
         process.until(lambda before=before: len(site.hits) > before)
@@ -94,16 +111,34 @@ def test_a_pipe_gets_each_record_at_least_once_and_nothing_else(serve, folder):
 
 async def test_csv_keeps_text_as_text_and_numbers_as_numbers(serve, tmp_path):
     texts = ["=1+1", "+49 30", "-x", "@cmd", " =1", "\t=1"]
-    await emit(serve, tmp_path / "a.csv", *({"=name": value} for value in [*texts, -3, -2.5, "-7", "a\r\nb", ["ç"]]))
+    await emit(
+        serve,
+        tmp_path / "a.csv",
+        *({"=name": value} for value in [*texts, -3, -2.5, "-7", "a\r\nb", ["ç"]]),
+    )
     with (tmp_path / "a.csv").open(encoding="utf-8", newline="") as file:
         cells = [row[0] for row in csv.reader(file)]
-    assert cells == ["\ufeff'=name", *(f"'{text}" for text in texts), "-3", "-2.5", "-7", "a\r\nb", '["ç"]']
+    assert cells == [
+        "\ufeff'=name",
+        *(f"'{text}" for text in texts),
+        "-3",
+        "-2.5",
+        "-7",
+        "a\r\nb",
+        '["ç"]',
+    ]
 
 
 async def test_sqlite_keeps_types_and_takes_any_field_name(serve, tmp_path):
-    await emit(serve, tmp_path / "a.sqlite", {"n": 1, "N": 2.5, 'a"; drop': "007", "tags": ["x"], "big": 2**63})
+    await emit(
+        serve,
+        tmp_path / "a.sqlite",
+        {"n": 1, "N": 2.5, 'a"; drop': "007", "tags": ["x"], "big": 2**63},
+    )
     with closing(sqlite3.connect(tmp_path / "a.sqlite")) as file:
-        assert file.execute("SELECT * FROM records").fetchall() == [(1, 1, 2.5, "007", '["x"]', str(2**63))]
+        assert file.execute("SELECT * FROM records").fetchall() == [
+            (1, 1, 2.5, "007", '["x"]', str(2**63))
+        ]
 
 
 @pytest.mark.parametrize("name", ["mine.jsonl", "mine.csv", "mine.sqlite"])
@@ -114,7 +149,11 @@ def test_a_file_that_the_job_did_not_write_is_never_touched(serve, folder, name,
         folder.job(site.url(), output={"path": name}).run()
     (folder.path / name).write_text("my own work")
     folder.job(site.url(), output={"path": name})
-    for words in (["run", "job.toml"], ["run", "job.toml", "--fresh"], ["export", "job.toml", "-o", name]):
+    for words in (
+        ["run", "job.toml"],
+        ["run", "job.toml", "--fresh"],
+        ["export", "job.toml", "-o", name],
+    ):
         assert folder.run(*words).code == 2
     assert (folder.path / name).read_text() == "my own work"
     assert len(site.pages) == has_run
@@ -138,7 +177,12 @@ def test_export_writes_the_records_again_in_any_format(serve, folder, state):
 
 
 async def test_a_warc_holds_decoded_bodies_and_redirects(serve, tmp_path):
-    site = serve({"/": moved("/a"), "/a": html(gzip.compress(b"<p>tea"), Content_Encoding="gzip", X_Raw="caf\xe9")})
+    site = serve(
+        {
+            "/": moved("/a"),
+            "/a": html(gzip.compress(b"<p>tea"), Content_Encoding="gzip", X_Raw="caf\xe9"),
+        }
+    )
     await run(site.url(), warc=tmp_path / "a.warc")
     assert archived(tmp_path / "a.warc") == [
         (site.url("/robots.txt"), b""),
@@ -158,17 +202,28 @@ async def test_files_are_streamed_to_a_folder_under_safe_names(serve, folder):
     site.routes["/robots.txt"] = answer("User-agent: *\nDisallow: /forbidden")
     files = folder.path / "files"
     await run(
-        site.url(), body_bytes=1000, files={"match": "*.pdf", "folder": files}, output=folder.path / "pages.jsonl"
+        site.url(),
+        body_bytes=1000,
+        files={"match": "*.pdf", "folder": files},
+        output=folder.path / "pages.jsonl",
     )
     saved = [files / record["file"] for record in folder.records() if "file" in record]
-    assert sorted(saved) == sorted(folder.path.rglob("*.pdf*")) == sorted((files / site.host).iterdir())
+    assert (
+        sorted(saved)
+        == sorted(folder.path.rglob("*.pdf*"))
+        == sorted((files / site.host).iterdir())
+    )
     assert [path.read_bytes() == big for path in saved] == [True] * 3
 
 
 async def test_a_handler_can_download_from_another_host_and_knows_the_name(serve, folder):
     cdn = serve({"/a.png": moved("/b.png"), "/b.png": answer(b"png", kind="image/png")})
     site = serve({"/": html(f"<img src={cdn.url('/a.png')}>")})
-    settings = {"allow_private": True, "files": {"folder": folder.path}, "output": folder.path / "pages.jsonl"}
+    settings = {
+        "allow_private": True,
+        "files": {"folder": folder.path},
+        "output": folder.path / "pages.jsonl",
+    }
     job = Crawler(site.url(), **QUICK, **settings)
     job.on()(lambda each: each.emit({"image": each.download(each.css("img")[0])}))
     await job.crawl()
@@ -176,12 +231,20 @@ async def test_a_handler_can_download_from_another_host_and_knows_the_name(serve
 
 
 async def test_downloads_that_lead_to_one_file_each_get_their_name(serve, folder):
-    site = serve({"/": page("/dl?id=1", "/dl?id=2", "/a.pdf"), "*": moved("/a.pdf"), "/a.pdf": answer("pdf")})
-    settings = {"follow_links": False, "files": {"folder": folder.path}, "output": folder.path / "pages.jsonl"}
+    site = serve(
+        {"/": page("/dl?id=1", "/dl?id=2", "/a.pdf"), "*": moved("/a.pdf"), "/a.pdf": answer("pdf")}
+    )
+    settings = {
+        "follow_links": False,
+        "files": {"folder": folder.path},
+        "output": folder.path / "pages.jsonl",
+    }
     job = Crawler(site.url(), **QUICK, **settings)
     job.on("/")(lambda each: each.emit({"files": [each.download(link) for link in each.links]}))
     await job.crawl()
-    assert [(folder.path / name).read_text() for name in folder.records()[0]["files"]] == ["pdf"] * 3
+    assert [(folder.path / name).read_text() for name in folder.records()[0]["files"]] == [
+        "pdf"
+    ] * 3
 
 
 def test_outputs_with_dots_in_their_names_have_states_of_their_own(serve, folder):

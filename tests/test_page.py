@@ -77,22 +77,40 @@ def test_a_handler_can_be_tested_on_a_string(shop):
     ],
 )
 async def test_text_is_decoded_as_a_browser_would(serve, body, kind):
-    assert [each.text async for each in crawl(serve({"/": answer(body, kind=kind)}).url(), **QUICK)] == ["çay"]
+    assert [
+        each.text async for each in crawl(serve({"/": answer(body, kind=kind)}).url(), **QUICK)
+    ] == ["çay"]
 
 
 async def test_json_is_read_in_its_declared_charset(serve):
-    site = serve({"/": answer('"çay"'.encode("latin-1"), kind="application/json; charset=iso-8859-1")})
+    site = serve(
+        {"/": answer('"çay"'.encode("latin-1"), kind="application/json; charset=iso-8859-1")}
+    )
     assert [each.json() async for each in crawl(site.url(), **QUICK)] == ["çay"]
 
 
 async def test_extract_gives_records_without_python(serve, folder):
     site = serve({"/": page("/teas/1"), "/teas/1": html(SHOP)})
-    fields = {"name": "h1", "tags": ["li.tag"], "image": "img::attr(src)", "price": ".price", "text": "p::markdown"}
-    tables = [{"match": "/teas/1", "fields": fields}, {"each": "li.tag", "fields": {"tag": "i", "n": "@data-n"}}]
+    fields = {
+        "name": "h1",
+        "tags": ["li.tag"],
+        "image": "img::attr(src)",
+        "price": ".price",
+        "text": "p::markdown",
+    }
+    tables = [
+        {"match": "/teas/1", "fields": fields},
+        {"each": "li.tag", "fields": {"tag": "i", "n": "@data-n"}},
+    ]
     summary = await run(site.url(), extract=tables, output=folder.path / "pages.jsonl")
     url, more = site.url("/teas/1"), f"See [more]({site.url('/teas/more#top')})."
     assert folder.records() == [
-        {"url": url, "name": "Assam tea", "tags": ["black", "strong"], "image": site.url("/teas/a.png")}
+        {
+            "url": url,
+            "name": "Assam tea",
+            "tags": ["black", "strong"],
+            "image": site.url("/teas/a.png"),
+        }
         | {"price": None, "text": more},
         {"url": url, "tag": "black", "n": "1"},
         {"url": url, "tag": "strong", "n": "2"},
@@ -103,9 +121,11 @@ async def test_extract_gives_records_without_python(serve, folder):
 async def test_a_missing_required_field_fails_its_page(serve):
     site = serve({"/": page("/a", "/b"), "/a": html("<h1>A</h1>")})
     summary = await run(
-        site.url(), extract={"match": ["/a", "/b"], "fields": {"name": {"select": "h1", "required": True}}}
+        site.url(),
+        extract={"match": ["/a", "/b"], "fields": {"name": {"select": "h1", "required": True}}},
     )
-    assert (summary.records, summary.complete) == (1, False)
+    assert summary.records == 1
+    assert not summary.complete
     assert "the required field name (h1) matched nothing" in str(summary)
 
 

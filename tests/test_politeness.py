@@ -18,7 +18,10 @@ KEEP_OUT = answer("User-agent: *\nDisallow: /private")
 async def test_no_page_goes_while_the_rules_are_unknown_and_none_is_lost(serve, state, outage):
     site = serve({"/robots.txt": outage, "/": page("/private", "/a")})
     summary = await run(site.url(), **state)
-    assert (site.pages, len(site.hits), summary.count("held"), summary.complete) == ([], 4, 1, False)
+    assert site.pages == []
+    assert len(site.hits) == 4
+    assert summary.count("held") == 1
+    assert not summary.complete
     site.routes["/robots.txt"] = KEEP_OUT
     assert (await run(site.url(), **state)).complete
     assert site.pages == ["/", "/a"]
@@ -29,7 +32,9 @@ async def test_a_dead_port_costs_its_own_urls_alone(serve):
     dead = serve({"/robots.txt": answer(status=500)}, host=site.host)
     site.routes["/"] = page(dead.url("/x"), "/a", dead.url("/y"), "/b")
     summary = await run(site.url())
-    assert (site.pages, dead.pages, summary.count("held")) == (["/", "/a", "/b"], [], 2)
+    assert site.pages == ["/", "/a", "/b"]
+    assert dead.pages == []
+    assert summary.count("held") == 2
 
 
 async def test_the_last_good_copy_serves_during_an_outage(serve):
@@ -47,7 +52,10 @@ async def test_robots_txt_is_not_read_again_on_resume(serve, state):
 
 
 async def test_a_sixth_redirect_of_robots_txt_counts_as_no_rules_and_each_hop_is_paced(serve):
-    site = serve({"/robots.txt": moved("/1"), "/6": KEEP_OUT} | {f"/{n}": moved(f"/{n + 1}") for n in range(1, 6)})
+    site = serve(
+        {"/robots.txt": moved("/1"), "/6": KEEP_OUT}
+        | {f"/{n}": moved(f"/{n + 1}") for n in range(1, 6)}
+    )
     await run(site.url("/private"), delay=0.05)
     assert site.pages == ["/1", "/2", "/3", "/4", "/5", "/private"]
     assert least_gap(site.hits) >= 0.05
@@ -55,9 +63,13 @@ async def test_a_sixth_redirect_of_robots_txt_counts_as_no_rules_and_each_hop_is
 
 async def test_two_sites_whose_robots_txt_lead_to_each_other_do_not_deadlock(serve):
     one, two = serve({"/rules": KEEP_OUT}), serve({"/rules": KEEP_OUT})
-    one.routes["/robots.txt"], two.routes["/robots.txt"] = moved(two.url("/rules")), moved(one.url("/rules"))
+    one.routes["/robots.txt"], two.routes["/robots.txt"] = (
+        moved(two.url("/rules")),
+        moved(one.url("/rules")),
+    )
     summary = await run(one.url(), two.url(), two.url("/private"), concurrency=1)
-    assert (summary.pages, summary.count("refused")) == (2, 1)
+    assert summary.pages == 2
+    assert summary.count("refused") == 1
 
 
 async def test_the_first_token_that_a_group_names_wins(serve):
@@ -86,7 +98,11 @@ async def test_the_pace_holds_between_two_runs_that_keep_no_state(serve):
 
 async def test_a_retry_after_date_is_read_by_the_servers_clock(serve):
     then = time.time() - 5000
-    pause = answer(status=503, Date=formatdate(then, usegmt=True), Retry_After=formatdate(then + 1, usegmt=True))
+    pause = answer(
+        status=503,
+        Date=formatdate(then, usegmt=True),
+        Retry_After=formatdate(then + 1, usegmt=True),
+    )
     site = serve({"/": page("/a", "/b"), "/a": [pause, page()]})
     await run(site.url())
     assert site.pages == ["/", "/a", "/b", "/a"]
@@ -115,7 +131,9 @@ def test_a_pause_outlives_a_kill(serve, folder):
 async def test_an_outage_parks_the_host_and_costs_no_page(serve, state):
     site = serve({"/": page(*numbered(40)), "*": answer(status=503)})
     summary = await run(site.url(), **state)
-    assert (len(site.pages), summary.failed, summary.complete) == (11, 0, False)
+    assert len(site.pages) == 11
+    assert summary.failed == 0
+    assert not summary.complete
     site.routes["*"] = page()
     assert (await run(site.url(), **state)).pages == 41
 
@@ -123,7 +141,9 @@ async def test_an_outage_parks_the_host_and_costs_no_page(serve, state):
 async def test_broken_pages_fail_alone(serve):
     site = serve({"/": page(*numbered(6), "/fine"), "/fine": page(), "*": answer(status=500)})
     summary = await run(site.url())
-    assert (summary.fates["failed"], summary.pages, summary.complete) == ({"HTTP 500": 6}, 2, True)
+    assert summary.fates["failed"] == {"HTTP 500": 6}
+    assert summary.pages == 2
+    assert summary.complete
     assert len(site.on("/p0")) == 4
 
 
@@ -131,7 +151,10 @@ async def test_hosts_at_one_address_are_paced_together(serve):
     site = serve({"*": page(after=0.02)})
     names = [f"n{number}.test" for number in range(12)]
     summary = await run(
-        [site.url(host=name) for name in names], resolve={"*.test": site.host}, per_address=3, delay=0.1
+        [site.url(host=name) for name in names],
+        resolve={"*.test": site.host},
+        per_address=3,
+        delay=0.1,
     )
     times = sorted(hit.at for hit in site.hits)
     assert summary.pages == 12
@@ -140,16 +163,26 @@ async def test_hosts_at_one_address_are_paced_together(serve):
 
 
 async def test_a_site_table_gives_its_own_delay_headers_and_rules(serve, tmp_path):
-    own, other = serve({"/robots.txt": answer("User-agent: *\nDisallow: /"), "/": page("/private", "/a")}), serve()
+    own, other = (
+        serve({"/robots.txt": answer("User-agent: *\nDisallow: /"), "/": page("/private", "/a")}),
+        serve(),
+    )
     (rules := tmp_path / "robots.txt").write_text(KEEP_OUT.body)
-    await run(own.url(), other.url(), sites={own.host: {"delay": 0.2, "headers": {"X-Key": "k"}, "robots": rules}})
+    await run(
+        own.url(),
+        other.url(),
+        sites={own.host: {"delay": 0.2, "headers": {"X-Key": "k"}, "robots": rules}},
+    )
     assert [hit.path for hit in own.hits] == ["/", "/a"]
     assert least_gap(own.hits) >= 0.2
     assert [hit.headers["X-Key"] for hit in own.hits + other.hits] == ["k", "k", None, None]
 
 
 async def test_a_host_that_does_not_answer_holds_up_no_other(serve):
-    stuck, quick = serve({"*": page(after=60)}), serve({f"/{n}": page(f"/{n + 1}") for n in range(50)})
+    stuck, quick = (
+        serve({"*": page(after=60)}),
+        serve({f"/{n}": page(f"/{n + 1}") for n in range(50)}),
+    )
     job = asyncio.create_task(run(stuck.url(), quick.url("/0"), timeout=60))
     async with asyncio.timeout(30):
         while len(quick.pages) < 51:
@@ -165,7 +198,8 @@ async def test_a_crawl_delay_binds_the_hosts_other_ports_after_a_restart(serve, 
     site.routes["/"] = page(other.url())
     await run(site.url(), pages=2, **state)
     await run(site.url(), **state)
-    assert (len(other.pages), least_gap(site.hits + other.hits) >= 0.1) == (5, True)
+    assert len(other.pages) == 5
+    assert least_gap(site.hits + other.hits) >= 0.1
 
 
 async def test_what_a_site_asked_holds_between_runs_that_keep_no_state(serve):
@@ -179,7 +213,9 @@ async def test_what_a_site_asked_holds_between_runs_that_keep_no_state(serve):
 
 async def test_robots_txt_is_read_again_with_new_credentials(serve, state):
     rules = answer("User-agent: *\nDisallow: /private")
-    site = serve({"/robots.txt": lambda hit: rules if hit.headers["Authorization"] else answer(status=401)})
+    site = serve(
+        {"/robots.txt": lambda hit: rules if hit.headers["Authorization"] else answer(status=401)}
+    )
     site.routes["/"] = page("/private")
     await run(site.url(), pages=1, **state)
     await run(site.url(), auth={"bearer": "t0ken"}, **state)

@@ -17,17 +17,33 @@ def cached(reply, validator="ETag", value='"1"'):
 
 
 def test_a_refresh_tells_changes_apart_and_the_output_holds_the_site_as_it_is(serve, folder, state):
-    site = serve({"/": cached(page("/dated", "/same", "/changed", "/gone", "/down", "/moved", "/closed"))})
+    site = serve(
+        {"/": cached(page("/dated", "/same", "/changed", "/gone", "/down", "/moved", "/closed"))}
+    )
     site.routes["/dated"] = cached(page(), "Last-Modified", "Mon, 01 Jan 2024 00:00:00 GMT")
     folder.job(site.url(), **state).run()
-    site.routes |= {"/changed": page("/new", title="2"), "/gone": answer(status=410), "/down": answer(status=500)}
-    site.routes |= {"/moved": moved("/same"), "/robots.txt": answer("User-agent: *\nDisallow: /closed")}
+    site.routes |= {
+        "/changed": page("/new", title="2"),
+        "/gone": answer(status=410),
+        "/down": answer(status=500),
+    }
+    site.routes |= {
+        "/moved": moved("/same"),
+        "/robots.txt": answer("User-agent: *\nDisallow: /closed"),
+    }
     assert "1 new, 1 changed, 3 unchanged, 3 gone" in folder.run("run", "job.toml", "--refresh").err
-    assert folder.urls() == sorted(map(site.url, ["/", "/dated", "/same", "/changed", "/new", "/down"]))
-    assert next(each["title"] for each in folder.records() if each["url"] == site.url("/changed")) == "2"
+    assert folder.urls() == sorted(
+        map(site.url, ["/", "/dated", "/same", "/changed", "/new", "/down"])
+    )
+    assert (
+        next(each["title"] for each in folder.records() if each["url"] == site.url("/changed"))
+        == "2"
+    )
     assert site.on("/dated")[1].headers["If-Modified-Since"]
     assert site.counts["/closed"] == 1
-    changes = map(json.loads, folder.run("export", "job.toml", "--changes", "-o", "-").out.splitlines())
+    changes = map(
+        json.loads, folder.run("export", "job.toml", "--changes", "-o", "-").out.splitlines()
+    )
     assert {each["url"].rpartition("/")[2]: each["change"] for each in changes} == {
         **{"new": "new", "changed": "changed"},
         **dict.fromkeys(["gone", "moved", "closed"], "gone"),
@@ -38,7 +54,9 @@ def test_a_killed_refresh_goes_on(serve, folder):
     site = serve({"/": page(*numbered(60))})
     folder.job(site.url()).run()
     site.routes["*"] = page(title="2")
-    folder.start("run", "job.toml", "--refresh", "--delay", "0.02").until(lambda: len(site.pages) > 100).kill()
+    folder.start("run", "job.toml", "--refresh", "--delay", "0.02").until(
+        lambda: len(site.pages) > 100
+    ).kill()
     assert "60 changed" in folder.run("run", "job.toml", "--refresh").err
     assert sorted(each["title"] for each in folder.records()) == ["2"] * 60 + ["page"]
     assert len(site.pages) < 140
@@ -51,7 +69,12 @@ async def test_a_refresh_passes_on_a_listings_new_data(serve, folder, state):
     job.route("item")(lambda each: each.emit({"price": each.data}))
     await job.crawl()
     site.routes["/"] = page(title="6")
-    assert (await job.crawl(refresh=True)).changes == {"new": 0, "changed": 2, "unchanged": 0, "gone": 0}
+    assert (await job.crawl(refresh=True)).changes == {
+        "new": 0,
+        "changed": 2,
+        "unchanged": 0,
+        "gone": 0,
+    }
     assert folder.records() == [{"price": "6"}]
 
 
@@ -62,7 +85,8 @@ async def test_a_refresh_repeats_only_the_posts_that_may_be_repeated(serve, stat
     job.add(site.url("/search"), form={"n": 1}, repeatable=True)
     await job.crawl()
     await job.crawl(refresh=True)
-    assert (site.counts["/order"], site.counts["/search"]) == (1, 2)
+    assert site.counts["/order"] == 1
+    assert site.counts["/search"] == 2
 
 
 async def test_a_cookie_bounce_works_on_every_refresh(serve, state):
@@ -78,21 +102,39 @@ def test_a_replay_runs_changed_fields_with_no_request(serve, folder, state):
     folder.job(site.url(), output={"warc": "pages.warc.gz"}, **state).run()
     asked, before = len(site.hits), folder.records()
     for field in ("first", "second"):
-        folder.job(site.url(), output={"warc": "pages.warc.gz"}, extract=[{"fields": {field: "title"}}], **state)
+        folder.job(
+            site.url(),
+            output={"warc": "pages.warc.gz"},
+            extract=[{"fields": {field: "title"}}],
+            **state,
+        )
         assert folder.run("run", "job.toml", "--replay", "--delay", "60").code == 0
-        assert sorted(each[field] for each in folder.records("replay-pages.jsonl")) == ["home", "page", "page"]
-    assert (len(site.hits), folder.records()) == (asked, before)
+        assert sorted(each[field] for each in folder.records("replay-pages.jsonl")) == [
+            "home",
+            "page",
+            "page",
+        ]
+    assert len(site.hits) == asked
+    assert folder.records() == before
 
 
-async def test_a_replay_serves_a_handlers_posts_and_fetches_and_spares_the_real_output(serve, folder):
+async def test_a_replay_serves_a_handlers_posts_and_fetches_and_spares_the_real_output(
+    serve, folder
+):
     site = serve({"/api": lambda hit: answer(hit.body)})
     job = Crawler(
-        site.url(), **QUICK, state=folder.path / "s", output=folder.path / "a.jsonl", warc=folder.path / "a.warc"
+        site.url(),
+        **QUICK,
+        state=folder.path / "s",
+        output=folder.path / "a.jsonl",
+        warc=folder.path / "a.warc",
     )
 
     @job.on()
     async def handle(each):
-        each.emit({"got": [(await job.fetch(site.url("/api"), json=number)).text for number in (1, 2)]})
+        each.emit(
+            {"got": [(await job.fetch(site.url("/api"), json=number)).text for number in (1, 2)]}
+        )
 
     await job.crawl()
     asked = len(site.hits)
@@ -107,7 +149,9 @@ async def test_new_seeds_and_a_wider_scope_go_on(serve, state):
     await run(site.url(), include="/docs/*", depth=1, **state)
     assert site.pages == ["/", "/docs/a"]
     await run(site.url(), later.url(), hosts=[other.host], **state)
-    assert (sorted(site.pages), other.pages, later.pages) == (["/", "/blog", "/docs/a", "/docs/b"], ["/"], ["/"])
+    assert sorted(site.pages) == ["/", "/blog", "/docs/a", "/docs/b"]
+    assert other.pages == ["/"]
+    assert later.pages == ["/"]
 
 
 async def test_a_narrower_scope_applies_to_queued_urls(serve, state):
@@ -115,7 +159,8 @@ async def test_a_narrower_scope_applies_to_queued_urls(serve, state):
     dropped = serve({"/": page("/x")})
     await run(site.url(), dropped.url(), pages_per_host=1, **state)
     await run(site.url(), exclude="*.zip", ignore_params="sid", **state)
-    assert (site.pages, dropped.pages) == (["/", "/a?sid=1"], ["/"])
+    assert site.pages == ["/", "/a?sid=1"]
+    assert dropped.pages == ["/"]
 
 
 async def test_a_new_token_is_put_to_the_rules_anew(serve, state):
@@ -139,7 +184,8 @@ async def test_a_refresh_keeps_to_a_scope_that_narrowed_in_an_earlier_run(serve,
     job = Crawler(site.url(), **QUICK, exclude="/cart/*", allow_private=True, **state)
     await job.crawl()
     await job.crawl(refresh=True)
-    assert (site.pages, dropped.pages) == (["/", "/cart/add", "/"], ["/", "/a"])
+    assert site.pages == ["/", "/cart/add", "/"]
+    assert dropped.pages == ["/", "/a"]
 
 
 async def test_a_refresh_reaches_what_handlers_fetched_posted_or_were_given(serve, folder, state):

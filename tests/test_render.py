@@ -28,20 +28,29 @@ def script(source):
 @pytest.fixture
 def make(folder):
     def crawler_for(*seeds, **settings):
-        return Crawler(*seeds, **QUICK | {"timeout": 20, "output": folder.path / "pages.jsonl"} | settings)
+        return Crawler(
+            *seeds, **QUICK | {"timeout": 20, "output": folder.path / "pages.jsonl"} | settings
+        )
 
     return crawler_for
 
 
 async def test_a_job_file_renders_matching_pages_and_shares_their_scripts(serve, make, folder):
-    site = serve({"/": page(*numbered(3, "/app/")), "*": html(BUILT), "/api": data("Assam"), "/found": page()})
+    site = serve(
+        {
+            "/": page(*numbered(3, "/app/")),
+            "*": html(BUILT),
+            "/api": data("Assam"),
+            "/found": page(),
+        }
+    )
     site.routes["/app.js"] = script("")
     extract = {"match": "/app/*", "fields": {"name": "h1"}}
     await make(site.url(), render={"match": "/app/*", "wait_for": "h1"}, extract=extract).crawl()
     assert [record["name"] for record in folder.records()] == ["Assam"] * 3
-    assert site.counts == dict.fromkeys(["/robots.txt", "/", *numbered(3, "/app/"), "/app.js", "/found"], 1) | {
-        "/api": 3
-    }
+    assert site.counts == dict.fromkeys(
+        ["/robots.txt", "/", *numbered(3, "/app/"), "/app.js", "/found"], 1
+    ) | {"/api": 3}
 
 
 async def test_every_request_of_the_browser_passes_the_gate_the_pace_and_the_guard(serve, make):
@@ -55,16 +64,30 @@ async def test_every_request_of_the_browser_passes_the_gate_the_pace_and_the_gua
         navigator.sendBeacon("/private/beacon"); navigator.serviceWorker?.register("/private/sw.js")
         window.open("/private/popup")</script>"""
         site = serve({"/robots.txt": RULES, "/": html(markup), "/hop": moved("/private/target")})
-        site.routes["/frame"] = html("<script>fetch('/from-frame'); fetch('/private/from-frame')</script>")
+        site.routes["/frame"] = html(
+            "<script>fetch('/from-frame'); fetch('/private/from-frame')</script>"
+        )
         site.routes["/worker.js"] = script(
             f"fetch('/from-worker'); fetch('/private/from-worker'); new WebSocket('ws://127.0.0.1:{port}/')"
         )
-        summary = await make(site.url(), token="TeaBot", delay=0.05, follow_links=False, render={"match": "/"}).crawl()
+        summary = await make(
+            site.url(), token="TeaBot", delay=0.05, follow_links=False, render={"match": "/"}
+        ).crawl()
         bystander.setblocking(False)
         with pytest.raises(BlockingIOError):
             bystander.accept()
-    assert sorted(site.pages) == ["/", "/frame", "/from-frame", "/from-worker", "/hop", "/ok", "/worker.js"]
-    assert (summary.pages, inner.hits, least_gap(site.hits) >= 0.05) == (1, [], True)
+    assert sorted(site.pages) == [
+        "/",
+        "/frame",
+        "/from-frame",
+        "/from-worker",
+        "/hop",
+        "/ok",
+        "/worker.js",
+    ]
+    assert summary.pages == 1
+    assert inner.hits == []
+    assert least_gap(site.hits) >= 0.05
     assert all(hit.headers["User-Agent"].startswith("TeaBot") for hit in site.hits)
 
 
@@ -77,7 +100,12 @@ async def test_waiting_for_the_pace_does_not_count_against_the_page(serve, make,
 
 async def test_a_handler_can_drive_the_browser_with_the_crawls_cookies(serve, make, folder):
     click = "document.cookie = 'js=2'; fetch('/api').then(r => r.text()).then(t => document.body.innerHTML = `<p>${t}`)"
-    site = serve({"/": page("/app", Set_Cookie="id=1"), "/app": html(f'<button onclick="{click}">more</button>')})
+    site = serve(
+        {
+            "/": page("/app", Set_Cookie="id=1"),
+            "/app": html(f'<button onclick="{click}">more</button>'),
+        }
+    )
     site.routes["/api"] = lambda hit: answer(hit.headers["Cookie"])
     job = make(site.url())
 
@@ -99,22 +127,33 @@ async def test_a_request_or_a_fetch_can_ask_for_the_browser(serve, make, folder)
 
     @job.on("/app")
     async def app(each):
-        each.emit({"own": each.title, "fetched": (await job.fetch(site.url("/more"), render=True)).title})
+        each.emit(
+            {"own": each.title, "fetched": (await job.fetch(site.url("/more"), render=True)).title}
+        )
 
     await job.crawl()
     assert folder.records() == [{"own": "built", "fetched": "built"}]
 
 
 async def test_a_hung_tab_costs_one_attempt(serve, make, folder):
-    site = serve({"/": page("/hang", "/fine"), "/hang": [html("<script>for (;;);</script>"), page(title="second")]})
+    site = serve(
+        {
+            "/": page("/hang", "/fine"),
+            "/hang": [html("<script>for (;;);</script>"), page(title="second")],
+        }
+    )
     summary = await make(site.url(), timeout=6, render={"match": ["/hang", "/fine"]}).crawl()
-    assert (summary.pages, site.counts["/hang"], folder.records()[-1]["title"]) == (3, 2, "second")
+    assert summary.pages == 3
+    assert site.counts["/hang"] == 2
+    assert folder.records()[-1]["title"] == "second"
 
 
 def descendants(pid):
     table = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid=,stat="], text=True)
     parents = {
-        int(child): int(parent) for child, parent, state in map(str.split, table.splitlines()) if state[0] != "Z"
+        int(child): int(parent)
+        for child, parent, state in map(str.split, table.splitlines())
+        if state[0] != "Z"
     }
     family = {pid}
     while born := {child for child, parent in parents.items() if parent in family} - family:
@@ -131,11 +170,15 @@ async def test_a_crashed_browser_costs_one_attempt(serve, make, folder):
         if site.counts["/"] == 1:
             session = await each.browser.context.browser.new_browser_cdp_session()
             started = (await session.send("SystemInfo.getProcessInfo"))["processInfo"]
-            os.kill(next(process["id"] for process in started if process["type"] == "browser"), signal.SIGKILL)
+            os.kill(
+                next(process["id"] for process in started if process["type"] == "browser"),
+                signal.SIGKILL,
+            )
         each.emit({"sum": await each.browser.evaluate("1 + 1")})
 
     await job.crawl()
-    assert (folder.records(), site.counts["/"]) == ([{"sum": 2}], 2)
+    assert folder.records() == [{"sum": 2}]
+    assert site.counts["/"] == 2
     assert len(descendants(os.getpid())[0] - others) <= 1  # ps itself
 
 
@@ -148,13 +191,13 @@ def test_no_browser_outlives_the_crawler(serve, folder, number):
     deadline = time.monotonic() + 30
     while (alive := browser & descendants(0)[1]) and time.monotonic() < deadline:
         time.sleep(0.1)
-    assert (len(browser) > 1, alive, "Traceback" in process.wait().err) == (True, set(), False)
+    assert len(browser) > 1
+    assert alive == set()
+    assert "Traceback" not in process.wait().err
 
 
 def test_a_job_that_renders_nothing_loads_no_browser(serve):
-    source = (
-        f"import sys, crawler; crawler.Crawler({serve().url()!r}, delay=0).run(); print('playwright' in sys.modules)"
-    )
+    source = f"import sys, crawler; crawler.Crawler({serve().url()!r}, delay=0).run(); print('playwright' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", source], text=True) == "False\n"
 
 
@@ -165,13 +208,20 @@ async def test_a_scripts_redirect_is_a_redirect(serve, make, folder):
     render = {"match": ["/a", "/b", "/c"], "wait_for": "h1"}
     summary = await make(site.url(), render=render).crawl()
     assert folder.urls() == [site.url(), site.url("/b")]
-    assert (summary.count("redirected"), summary.count("refused"), site.counts["/b"]) == (2, 1, 1)
+    assert summary.count("redirected") == 2
+    assert summary.count("refused") == 1
+    assert site.counts["/b"] == 1
 
 
 async def test_a_refresh_builds_a_page_again_though_its_shell_is_the_same(serve, make, folder):
     site = serve({"/api": [data("Assam"), data("Sencha")]})
-    site.routes["/"] = lambda hit: answer(status=304) if hit.headers["If-None-Match"] else html(BUILT, ETag='"1"')
-    settings = {"render": {"match": "/", "wait_for": "h1"}, "extract": {"match": "/", "fields": {"name": "h1"}}}
+    site.routes["/"] = lambda hit: (
+        answer(status=304) if hit.headers["If-None-Match"] else html(BUILT, ETag='"1"')
+    )
+    settings = {
+        "render": {"match": "/", "wait_for": "h1"},
+        "extract": {"match": "/", "fields": {"name": "h1"}},
+    }
     job = make(site.url(), state=folder.path / "state", **settings)
     await job.crawl()
     assert (await job.crawl(refresh=True)).changes["changed"] == 1
@@ -187,5 +237,6 @@ async def test_playwrights_own_http_client_is_no_way_round_the_gate(serve, make)
         await each.browser.request.get(site.url("/private"))
 
     summary = await job.crawl()
-    assert (site.pages, summary.fates.get("failed")) == (["/", "/a"], {"handler failed": 1})
+    assert site.pages == ["/", "/a"]
+    assert summary.fates.get("failed") == {"handler failed": 1}
     assert "use crawler.fetch" in str(summary)

@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl
 import pytest
 
 from crawler import Crawler, Disallowed, FetchError, Page, Refused
-from crawler.pages.forms import planned
+from crawler.pages.options import planned
 
 from commands import QUICK, run
 from web import Answer, answer, html, least_gap, moved, numbered, page
@@ -52,7 +52,9 @@ async def test_a_post_is_sent_again_only_if_it_says_that_it_may_be(serve, reply,
     job = Crawler(**QUICK, retries=2)
     job.add(site.url("/order"), form={"n": 1}, repeatable=repeatable)
     await job.crawl()
-    assert times <= site.counts["/order"] <= times + repeatable  # a stale kept connection costs no attempt
+    assert (
+        times <= site.counts["/order"] <= times + repeatable
+    )  # a stale kept connection costs no attempt
 
 
 def test_a_post_cut_off_by_a_kill_is_not_sent_again(serve, folder):
@@ -70,8 +72,14 @@ def test_a_post_cut_off_by_a_kill_is_not_sent_again(serve, folder):
 def test_a_form_is_filled_as_a_browser_fills_it():
     shown = Page.from_string(LOGIN)
     url, plan = planned(shown.form({"user": "ada", "password": "oolong"}), {})
-    assert (url, plan.method) == ("https://example.com/session", "POST")
-    assert dict(parse_qsl(plan.body.decode())) == {"csrf": "k", "user": "ada", "password": "oolong", "go": "1"}
+    assert url == "https://example.com/session"
+    assert plan.method == "POST"
+    assert dict(parse_qsl(plan.body.decode())) == {
+        "csrf": "k",
+        "user": "ada",
+        "password": "oolong",
+        "go": "1",
+    }
     assert planned(shown.form({"q": "a b"}), {})[0] == "https://example.com/search?q=a+b"
 
 
@@ -81,7 +89,9 @@ async def test_a_login_survives_a_resume_and_walks_into_no_logout(serve, state):
 
     def job(**settings):
         made = Crawler(site.url("/login"), **QUICK, **state, **settings)
-        made.on("/login")(lambda each: each.follow(each.form({"user": "ada", "password": "oolong"})))
+        made.on("/login")(
+            lambda each: each.follow(each.form({"user": "ada", "password": "oolong"}))
+        )
         made.on("/account")(lambda each: each.follow(select="a[href^='/orders']"))
         return made
 
@@ -95,7 +105,10 @@ async def test_a_login_survives_a_resume_and_walks_into_no_logout(serve, state):
 @pytest.mark.parametrize(
     ("auth", "header"),
     [
-        ({"user": "ada", "password": "çay"}, f"Basic {base64.b64encode('ada:çay'.encode()).decode()}"),
+        (
+            {"user": "ada", "password": "çay"},
+            f"Basic {base64.b64encode('ada:çay'.encode()).decode()}",
+        ),
         ({"bearer": "t0ken"}, "Bearer t0ken"),
     ],
 )
@@ -109,14 +122,23 @@ async def test_credentials_go_to_the_seeds_site_alone(serve, auth, header):
 
 def test_secrets_stay_out_of_logs_reports_and_archives(serve, folder):
     secrets = {"KEY": "query-secret", "PASS": "admin", "HEADER": "header-secret"}
-    site = serve({"*": lambda hit: page("/admin/", "/lost?key=query-secret", title=hit.headers["X-Team"])})
+    site = serve(
+        {"*": lambda hit: page("/admin/", "/lost?key=query-secret", title=hit.headers["X-Team"])}
+    )
     site.routes["/lost?key=query-secret"] = answer(status=404, Set_Cookie="id=cookie-secret")
     network = {"auth": {"user": "ada", "password": "${PASS}"}, "headers": {"X-Team": "${HEADER}"}}
     folder.job(site.url("/?key=${KEY}"), network=network, output={"warc": "pages.warc.gz"})
-    commands = [("run", "job.toml", "--log", "json"), ("report", "job.toml"), ("why", "job.toml", site.url("/admin/"))]
+    commands = [
+        ("run", "job.toml", "--log", "json"),
+        ("report", "job.toml"),
+        ("why", "job.toml", site.url("/admin/")),
+    ]
     endings = [folder.run(*words, env=os.environ | secrets) for words in commands]
     assert [ending.code for ending in endings] == [0, 0, 0]
-    shown = "".join(ending.out + ending.err for ending in endings) + (folder.path / "report.html").read_text()
+    shown = (
+        "".join(ending.out + ending.err for ending in endings)
+        + (folder.path / "report.html").read_text()
+    )
     shown += gzip.decompress((folder.path / "pages.warc.gz").read_bytes()).decode()
     assert "-secret" not in shown
     assert base64.b64encode(b"ada:admin").decode() not in shown
@@ -125,7 +147,9 @@ def test_secrets_stay_out_of_logs_reports_and_archives(serve, folder):
 
 
 async def test_an_http_proxy_carries_robots_txt_too(serve):
-    proxy = serve({"http://shop.test/robots.txt": FORBIDDING, "http://shop.test/": page("/private", "/a")})
+    proxy = serve(
+        {"http://shop.test/robots.txt": FORBIDDING, "http://shop.test/": page("/private", "/a")}
+    )
     await run("http://shop.test/", proxy=f"http://ada:oolong@{proxy.host}:{proxy.port}")
     assert proxy.pages == [f"http://shop.test{path}" for path in ("/robots.txt", "/", "/a")]
     assert {hit.headers["Proxy-Authorization"] for hit in proxy.hits} == {"Basic YWRhOm9vbG9uZw=="}
@@ -154,26 +178,36 @@ async def test_a_socks_proxy_looks_the_name_up(serve):
         threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
         await run("http://shop.test/", proxy=f"socks5://127.0.0.1:{proxy.server_address[1]}")
         proxy.shutdown()
-    assert ([hit.path for hit in site.hits], names) == (["/robots.txt", "/", "/a"], {b"shop.test"})
+    assert [hit.path for hit in site.hits] == ["/robots.txt", "/", "/a"]
+    assert names == {b"shop.test"}
 
 
 async def test_the_client_keeps_the_pace_through_redirects_and_retries(serve):
-    site = serve({"/old": moved("/new"), "/new": [answer(status=503), page(title="new")], "/lost": answer(status=404)})
-    async with Crawler(**QUICK | {"delay": 0.03}) as client:
-        pages = await asyncio.gather(*(client.fetch(site.url(path)) for path in ["/old", "/lost", *numbered(5)]))
-        posted = await client.fetch(site.url("/api"), json=[1])
-    assert (pages[0].title, pages[0].redirects, pages[1].status, posted.status) == (
-        "new",
-        (site.url("/old"),),
-        404,
-        200,
+    site = serve(
+        {
+            "/old": moved("/new"),
+            "/new": [answer(status=503), page(title="new")],
+            "/lost": answer(status=404),
+        }
     )
+    async with Crawler(**QUICK | {"delay": 0.03}) as client:
+        pages = await asyncio.gather(
+            *(client.fetch(site.url(path)) for path in ["/old", "/lost", *numbered(5)])
+        )
+        posted = await client.fetch(site.url("/api"), json=[1])
+    assert pages[0].title == "new"
+    assert pages[0].redirects == (site.url("/old"),)
+    assert pages[1].status == 404
+    assert posted.status == 200
     assert json.loads(site.on("/api")[0].body) == [1]
-    assert (site.counts["/robots.txt"], least_gap(site.hits) >= 0.03) == (1, True)
+    assert site.counts["/robots.txt"] == 1
+    assert least_gap(site.hits) >= 0.03
 
 
 async def test_the_clients_refusals_are_named_and_explained(serve):
-    site = serve({"/robots.txt": FORBIDDING, "/hop": moved("/private/a"), "/reset": Answer(reset=True)})
+    site = serve(
+        {"/robots.txt": FORBIDDING, "/hop": moved("/private/a"), "/reset": Answer(reset=True)}
+    )
     down, inner = serve({"/robots.txt": answer(status=503)}), serve()
     site.routes["/inward"] = moved(inner.url())
     async with Crawler(**QUICK, retries=1) as client:
@@ -186,12 +220,16 @@ async def test_the_clients_refusals_are_named_and_explained(serve):
         with pytest.raises(FetchError, match="connection lost"):
             await client.fetch(site.url("/reset"))
     assert refusal.value.explanation.rule.line == 2
-    assert ("/private/a" in site.pages, down.pages, inner.hits) == (False, [], [])
+    assert "/private/a" not in site.pages
+    assert down.pages == []
+    assert inner.hits == []
 
 
 async def test_fetch_in_a_handler_cannot_deadlock_or_time_out_on_the_pace(serve, state):
     site = serve({"/": page(*numbered(4))})
-    job = Crawler(site.url(), **QUICK | {"delay": 0.05}, concurrency=1, handler_seconds=0.2, **state)
+    job = Crawler(
+        site.url(), **QUICK | {"delay": 0.05}, concurrency=1, handler_seconds=0.2, **state
+    )
 
     @job.on("/p*")
     async def handle(each):
@@ -206,7 +244,8 @@ async def test_a_fetch_that_is_given_up_frees_its_turn(serve):
     site = serve({"/slow": page(after=30)})
     async with Crawler(**QUICK) as client:
         for result in await asyncio.gather(
-            *(asyncio.wait_for(client.fetch(site.url("/slow")), 0.3) for _ in range(3)), return_exceptions=True
+            *(asyncio.wait_for(client.fetch(site.url("/slow")), 0.3) for _ in range(3)),
+            return_exceptions=True,
         ):
             assert isinstance(result, TimeoutError)
         assert (await client.fetch(site.url())).status == 200
@@ -224,7 +263,8 @@ async def test_a_form_goes_where_its_button_says_in_its_pages_encoding(serve, en
 async def test_a_proxys_refusal_is_not_taken_for_the_sites_answer(serve):
     proxy = serve({"*": answer(status=407)})
     summary = await run("http://shop.test/", proxy=f"http://{proxy.host}:{proxy.port}", retries=0)
-    assert (proxy.pages, "proxy refused" in str(summary)) == (["http://shop.test/robots.txt"], True)
+    assert proxy.pages == ["http://shop.test/robots.txt"]
+    assert "proxy refused" in str(summary)
 
 
 async def test_an_unasked_answer_on_a_kept_connection_is_not_taken_for_the_next():
@@ -232,9 +272,14 @@ async def test_an_unasked_answer_on_a_kept_connection_is_not_taken_for_the_next(
         with suppress(asyncio.IncompleteReadError, ConnectionError), closing(writer):
             while path := (await reader.readuntil(b"\r\n\r\n")).split()[1]:
                 for body in (path, b"stray"):
-                    writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+                    writer.write(
+                        b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+                    )
                     await asyncio.sleep(0.01)
 
-    async with await asyncio.start_server(echo, "127.0.0.1") as server, Crawler(delay=0.2) as client:
+    async with (
+        await asyncio.start_server(echo, "127.0.0.1") as server,
+        Crawler(delay=0.2) as client,
+    ):
         origin = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         assert [(await client.fetch(origin + path)).text for path in numbered(3)] == numbered(3)

@@ -48,7 +48,9 @@ def site():
 
 
 def test_the_table(robots):
-    status, output = robots("test", "robots.txt", "/open", "/a/../private", "--agent", "Bar", "--agent", "Foo-Img,Foo")
+    status, output = robots(
+        "test", "robots.txt", "/open", "/a/../private", "--agent", "Bar", "--agent", "Foo-Img,Foo"
+    )
     assert status == 1
     assert output.splitlines() == [
         "VERDICT     AGENT        URL            WHY",
@@ -61,9 +63,14 @@ def test_the_table(robots):
 
 
 def test_json_from_standard_input(robots):
-    status, output = robots("test", "-", "https://example.com/open", "--agent", "foo", "--json", stdin=RULES)
+    status, output = robots(
+        "test", "-", "https://example.com/open", "--agent", "foo", "--json", stdin=RULES
+    )
     [verdict] = json.loads(output)["verdicts"]
-    assert (status, verdict["allowed"], verdict["delay"], verdict["group_lines"]) == (0, True, 5, [4])
+    assert status == 0
+    assert verdict["allowed"]
+    assert verdict["delay"] == 5
+    assert verdict["group_lines"] == [4]
     assert verdict["rule"] == {"line": 7, "allow": True, "pattern": "/open"}
 
 
@@ -96,7 +103,10 @@ def test_a_file_that_is_not_text_is_pointed_out(robots):
 
 def test_lint(robots):
     assert robots("lint", "-", stdin=b"User-agent: *\nDisallow: /") == (0, "No findings\n")
-    assert [robots("lint", "robots.txt", *flags)[0] for flags in ([], ["--fail-on", "note"])] == [0, 1]
+    assert [robots("lint", "robots.txt", *flags)[0] for flags in ([], ["--fail-on", "note"])] == [
+        0,
+        1,
+    ]
     status, output = robots("lint", "-", stdin=b"User-agent: *\nDisallow: \x1b[2J")
     assert status == 1
     assert output.splitlines() == [
@@ -105,7 +115,10 @@ def test_lint(robots):
         r"    Fix: Write Disallow: /\x1b[2J",
         "1 error",
     ]
-    assert json.loads(robots("lint", "-", "--json", stdin=b"Disallow: /")[1])["findings"][0]["code"] == "outside-group"
+    assert (
+        json.loads(robots("lint", "-", "--json", stdin=b"Disallow: /")[1])["findings"][0]["code"]
+        == "outside-group"
+    )
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,26 @@ from crawler.robots.lint.findings import CATALOGUE
 ALL = "User-agent: *\n"
 # A file, and its one finding: the code, the line, and words from what it says.
 CASES = [
-    (ALL + "Disallow: /a\nUser-agent: Foo\nDisallow: /b", "inherits-nothing", 3, "line 2 (Disallow: /a)"),
+    (
+        ALL + "Disallow: /a\nUser-agent: Foo\nDisallow: /b",
+        "inherits-nothing",
+        3,
+        "line 2 (Disallow: /a)",
+    ),
     (ALL + "Disallow: /a\nUser-agent: Foo\nAllow: /", "inherits-nothing", 3, "Foo may fetch"),
     ("User-agent: a\n\nUser-agent: b\nDisallow: /", "shared-group", 3, "a blank line"),
-    ("User-agent: a\nCrawl-delay: 1\nUser-agent: b\nDisallow: /", "shared-group", 3, "a Crawl-delay line"),
-    ("User-agent: a\nSitemap: https://a.example/s\nUser-agent: b", "shared-group", 3, "a Sitemap line"),
+    (
+        "User-agent: a\nCrawl-delay: 1\nUser-agent: b\nDisallow: /",
+        "shared-group",
+        3,
+        "a Crawl-delay line",
+    ),
+    (
+        "User-agent: a\nSitemap: https://a.example/s\nUser-agent: b",
+        "shared-group",
+        3,
+        "a Sitemap line",
+    ),
     ("User-agent: a\nDisallow: /a\nUser-agent: A\nDisallow: /b", "merged-groups", 3, "at line 1"),
     ("Disallow: /a\n" + ALL, "outside-group", 1, "no crawler"),
     ("User-agent: Mozilla/5.0 (compatible; Foo/2.1)", "header-as-token", 1, "such as Foo"),
@@ -57,7 +72,8 @@ def found(body, url=None):
 @pytest.mark.parametrize(("body", "code", "line", "words"), CASES, ids=[case[1] for case in CASES])
 def test_each_mistake(body, code, line, words):
     [finding] = found(body)
-    assert (finding.code, finding.line) == (code, line)
+    assert finding.code == code
+    assert finding.line == line
     assert words in f"{finding.problem} {finding.effect} {finding.fix}"
 
 
@@ -67,12 +83,17 @@ def test_every_code_has_a_test():
 
 def test_a_file_away_from_the_root():
     assert found("", "https://example.com/robots.txt") == []
-    assert found("", "https://example.com/a/robots.txt")[0].fix == "Serve it as https://example.com/robots.txt."
+    assert (
+        found("", "https://example.com/a/robots.txt")[0].fix
+        == "Serve it as https://example.com/robots.txt."
+    )
 
 
 def test_newer_syntax_earns_one_note():
     [note] = lint(b"User-agent: *\nDisallow: /a\nAllow: /a/b\nDisallow: /*.gif$")
-    assert (note.level, note.line, note.problem) == ("note", 3, "The file uses Allow and * and $, first on this line.")
+    assert note.level == "note"
+    assert note.line == 3
+    assert note.problem == "The file uses Allow and * and $, first on this line."
 
 
 @pytest.mark.parametrize(
@@ -83,7 +104,8 @@ def test_newer_syntax_earns_one_note():
         ALL + "Disallow: /\nUser-agent: Friend\nDisallow:",
         ALL + "Disallow: /a\nUser-agent: Foe\nDisallow: /",
         ALL + "Disallow: /a\nUser-agent: Friend\nAllow: /a",
-        ALL + "Disallow: /a\nDisallow: /a/b\nAllow: /a/b/c\nDisallow: /my file\nDisallow: /wiki/Sitemap:All",
+        ALL
+        + "Disallow: /a\nDisallow: /a/b\nAllow: /a/b/c\nDisallow: /my file\nDisallow: /wiki/Sitemap:All",
     ],
 )
 def test_sound_files_are_left_alone(body):
@@ -92,12 +114,20 @@ def test_sound_files_are_left_alone(body):
 
 def test_a_repeated_mistake_is_folded():
     findings = found(ALL + "".join(f"Disallow: page{number}\n" for number in range(100)))
-    assert [(each.line, each.also) for each in findings] == [(2, ()), (3, ()), (4, tuple(range(5, 102)))]
+    assert [(each.line, each.also) for each in findings] == [
+        (2, ()),
+        (3, ()),
+        (4, tuple(range(5, 102))),
+    ]
 
 
 @settings(derandomize=True, deadline=None, database=None)
 @given(
-    st.lists(st.builds("{}: /{}".format, st.sampled_from(["Allow", "Disallow"]), st.text("ab*$", max_size=3))),
+    st.lists(
+        st.builds(
+            "{}: /{}".format, st.sampled_from(["Allow", "Disallow"]), st.text("ab*$", max_size=3)
+        )
+    ),
     st.lists(st.text("ab$", max_size=4), min_size=8),
 )
 def test_a_rule_said_never_to_decide_never_does(rules, tails):

@@ -28,7 +28,10 @@ def page():
     chromium = shutil.which("chromium")
     if not chromium:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
-    with sync_playwright() as playwright, closing(playwright.chromium.launch(executable_path=chromium)) as browser:
+    with (
+        sync_playwright() as playwright,
+        closing(playwright.chromium.launch(executable_path=chromium)) as browser,
+    ):
         yield browser.new_page()
 
 
@@ -48,11 +51,16 @@ def test_verdicts_and_findings_follow_the_typing(url, page):
     expect(verdicts).to_have_text(["allowed", "disallowed"])
     expect(page.locator("#problems")).to_contain_text("'oops' is not a path")
     expect(page.locator("#marks .disallowed")).to_have_css("top", "40px")
-    expect(page.locator("#findings")).to_contain_text("<img src=x onerror=alert(1)> is not a robots.txt field")
+    expect(page.locator("#findings")).to_contain_text(
+        "<img src=x onerror=alert(1)> is not a robots.txt field"
+    )
     expect(page.locator("img")).to_have_count(0)
 
     page.get_by_role("button", name="line 3").click()
-    assert page.locator("#text").evaluate("t => t.value.slice(t.selectionStart, t.selectionEnd)") == "Disallow: /b"
+    assert (
+        page.locator("#text").evaluate("t => t.value.slice(t.selectionStart, t.selectionEnd)")
+        == "Disallow: /b"
+    )
     assert [each for each in requested if not each.startswith(url)] == errors == []
 
 
@@ -64,7 +72,12 @@ def test_verdicts_and_findings_follow_the_typing(url, page):
         ("GET", "/__init__.py", {}, 404),
         ("POST", "/check", {"Content-Type": "text/plain"}, 400),
         ("POST", "/check", {"Content-Type": "application/json"}, 400),
-        ("POST", "/check", {"Content-Type": "application/json", "Content-Length": "999999999"}, 413),
+        (
+            "POST",
+            "/check",
+            {"Content-Type": "application/json", "Content-Length": "999999999"},
+            413,
+        ),
     ],
 )
 def test_the_server_answers_only_its_own_page(url, method, path, headers, status):

@@ -26,7 +26,11 @@ def policy(*lines: str) -> Policy:
     [
         ("/shop", ["/shop", "/shopping", "/shop/a?b"], ["/Shop", "/sho", "/a/shop"]),
         ("/shop/", ["/shop/", "/shop/a"], ["/shop"]),
-        ("/*.pdf$", ["/a.pdf", "/a.pdf/b.pdf", "/a.pdf#page=2"], ["/a.pdf?x", "/a.pdfs", "/a.pdf$"]),
+        (
+            "/*.pdf$",
+            ["/a.pdf", "/a.pdf/b.pdf", "/a.pdf#page=2"],
+            ["/a.pdf?x", "/a.pdfs", "/a.pdf$"],
+        ),
         ("/$", ["/", "https://example.com", "https://example.com#top"], ["/a", "/?"]),
         ("/?", ["/?", "https://example.com?a"], ["/"]),
         ("*.gif", ["/a.gif"], ["/gif"]),
@@ -40,7 +44,11 @@ def policy(*lines: str) -> Policy:
         ("/*?q='{", ["/?q=%27{", "/?q='%7B"], ["/?q="]),
         ("shop", [], ["/shop"]),
         ("", [], ["/"]),
-        ("/", ["/robots.txt.bak", "/a/robots.txt"], ["/robots.txt", "https://example.com/robots.txt"]),
+        (
+            "/",
+            ["/robots.txt.bak", "/a/robots.txt"],
+            ["/robots.txt", "https://example.com/robots.txt"],
+        ),
     ],
 )
 def test_matching(pattern, matched, missed):
@@ -50,7 +58,13 @@ def test_matching(pattern, matched, missed):
 
 @pytest.mark.parametrize(
     ("allow", "disallow", "allowed"),
-    [("/a", "/ab", False), ("/ab", "/a", True), ("/ab", "/ab", True), ("/*c", "/ab", True), ("/ab", "/a**", False)],
+    [
+        ("/a", "/ab", False),
+        ("/ab", "/a", True),
+        ("/ab", "/ab", True),
+        ("/*c", "/ab", True),
+        ("/ab", "/a**", False),
+    ],
 )
 def test_the_longest_pattern_wins_and_allow_wins_a_tie(allow, disallow, allowed):
     for lines in itertools.permutations([f"Allow: {allow}", f"Disallow: {disallow}"]):
@@ -89,13 +103,19 @@ Disallow:
 )
 def test_groups(tokens, closed):
     rules = RobotsTxt.parse(GROUPS).policy_for(*tokens)
-    assert [path for path in ("/orphan", "/all", "/shared", "/nobody", "/merged") if not rules.allows(path)] == closed
+    assert [
+        path
+        for path in ("/orphan", "/all", "/shared", "/nobody", "/merged")
+        if not rules.allows(path)
+    ] == closed
 
 
 def test_sitemaps_are_as_written_and_policies_are_cached():
     robots = RobotsTxt.parse(GROUPS)
     assert robots.sitemaps == ["https://example.com/Map.xml"]
-    assert robots.policy_for("a", "One") is robots.policy_for("a", "One") is not robots.policy_for("a")
+    assert (
+        robots.policy_for("a", "One") is robots.policy_for("a", "One") is not robots.policy_for("a")
+    )
 
 
 @pytest.mark.parametrize(
@@ -110,16 +130,25 @@ def test_sitemaps_are_as_written_and_policies_are_cached():
     ],
 )
 def test_untidy_files_that_google_accepts(body):
-    assert [RobotsTxt.parse(body).policy_for("Bot").allows(path) for path in ("/a:b", "/a")] == [False, True]
+    assert [RobotsTxt.parse(body).policy_for("Bot").allows(path) for path in ("/a:b", "/a")] == [
+        False,
+        True,
+    ]
 
 
 def test_bytes_that_are_not_utf_8_match_their_escapes():
-    assert not RobotsTxt.parse(b"User-agent: *\nDisallow: /th\xe9").policy_for("Bot").allows("/th%E9")
+    assert (
+        not RobotsTxt.parse(b"User-agent: *\nDisallow: /th\xe9").policy_for("Bot").allows("/th%E9")
+    )
 
 
 @pytest.mark.parametrize(("over", "counts"), [(0, True), (1, False)])
 def test_a_line_that_the_size_limit_cuts_is_dropped(over, counts):
-    body = b"User-agent: *\n#".ljust(MOST_BYTES + over - 14, b"#") + b"\nDisallow: /ab" + b"\nDisallow: /c\n"
+    body = (
+        b"User-agent: *\n#".ljust(MOST_BYTES + over - 14, b"#")
+        + b"\nDisallow: /ab"
+        + b"\nDisallow: /c\n"
+    )
     rules = RobotsTxt.parse(body).policy_for("Bot")
     assert [rules.allows(path) for path in ("/ab", "/a", "/c")] == [not counts, True, True]
 
@@ -144,7 +173,9 @@ def test_delay(lines, delay):
 
 
 def test_a_delay_binds_the_agents_above_it():
-    robots = RobotsTxt.parse("Crawl-delay: 99\nUser-agent: a\nCrawl-delay: 9\nUser-agent: b\nCrawl-delay: 2\nAllow: /")
+    robots = RobotsTxt.parse(
+        "Crawl-delay: 99\nUser-agent: a\nCrawl-delay: 9\nUser-agent: b\nCrawl-delay: 2\nAllow: /"
+    )
     assert [robots.policy_for(token).delay for token in "abc"] == [9, 2, 0]
 
 
@@ -158,13 +189,18 @@ def test_usage_follows_the_longest_path_for_each_purpose():
     assert rules.usage("/") == {"search": True, "ai-train": False}
     assert rules.usage("/open/a.jpg") == {"search": False, "ai-train": True}
     assert policy().usage("/") == {}
-    assert RobotsTxt.parse("Content-Signal: ai-train=no").policy_for("Bot").usage("/") == {"ai-train": False}
+    assert RobotsTxt.parse("Content-Signal: ai-train=no").policy_for("Bot").usage("/") == {
+        "ai-train": False
+    }
 
 
 def test_explanations():
     rules = policy("Disallow: /", "Allow: /a", "Disallow: /a/*.é", "Disallow: /")
     why = rules.explain("/a/b.é")
-    assert (why.allowed, why.group, why.group_lines, why.rule) == (False, "*", (1,), Rule(4, False, "/a/*.é"))
+    assert not why.allowed
+    assert why.group == "*"
+    assert why.group_lines == (1,)
+    assert why.rule == Rule(4, False, "/a/*.é")
     assert [rule.line for rule in why.beaten] == [3, 2, 5]
     assert str(why) == (
         "disallowed: line 4 (Disallow: /a/*.é) in the group for * beats line 3 (Allow: /a) and 2 other rules"
@@ -185,7 +221,9 @@ def test_a_full_file_of_wildcards_gets_exact_verdicts():
 
 
 def test_a_path_built_to_beat_the_index_is_refused_and_says_so():
-    rules = policy(*(f"Disallow: /*{'*'.join(letters)}*!" for letters in itertools.permutations("abcdefg")))
+    rules = policy(
+        *(f"Disallow: /*{'*'.join(letters)}*!" for letters in itertools.permutations("abcdefg"))
+    )
     path = "/!" + "abcdefg" * 280
     assert not rules.allows(path)
     assert "is taken to match" in str(rules.explain(path))
@@ -212,16 +250,26 @@ def test_nothing_heavy_is_imported():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
-patterns = st.builds("{}{}{}".format, st.sampled_from("/*"), st.text("ab/*", max_size=8), st.sampled_from(["", "$"]))
+patterns = st.builds(
+    "{}{}{}".format, st.sampled_from("/*"), st.text("ab/*", max_size=8), st.sampled_from(["", "$"])
+)
 
 
 @quick
-@given(st.lists(st.tuples(st.booleans(), patterns), max_size=12), st.text("ab/", max_size=10), st.booleans())
+@given(
+    st.lists(st.tuples(st.booleans(), patterns), max_size=12),
+    st.text("ab/", max_size=10),
+    st.booleans(),
+)
 def test_verdicts_agree_with_regular_expressions(rules, tail, indexed):
     path = f"/{tail}"
-    matching = [(len(text), allow) for allow, text in rules if re.match(text.replace("*", ".*"), path)]
+    matching = [
+        (len(text), allow) for allow, text in rules if re.match(text.replace("*", ".*"), path)
+    ]
     filler = ["Disallow: /*" + "z" * 6000] * indexed
-    ours = policy(*(f"{'Allow' if allow else 'Disallow'}: {text}" for allow, text in rules), *filler)
+    ours = policy(
+        *(f"{'Allow' if allow else 'Disallow'}: {text}" for allow, text in rules), *filler
+    )
     why = ours.explain(path)
     assert ours.allows(path) == why.allowed == max(matching, default=(0, True))[1]
     assert ours.refusal(path) == (None if why.allowed else why.rule)

@@ -6,7 +6,7 @@ import ssl
 import pytest
 import trustme
 
-from crawler.net.addresses import is_public
+from crawler.fetch.addresses import is_public
 
 from commands import run
 from web import moved, page
@@ -31,17 +31,31 @@ def test_these_addresses_are_public(address):
 async def test_no_spelling_of_an_unnamed_private_host_is_reached(serve, monkeypatch):
     inside = serve(host="127.0.0.1")
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_: [(0, 0, 0, "", ("127.0.0.1", 0))])
-    names = ["127.0.0.1", "localhost", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]", "intranet.test"]
+    names = [
+        "127.0.0.1",
+        "localhost",
+        "2130706433",
+        "0x7f.1",
+        "[::ffff:127.0.0.1]",
+        "intranet.test",
+    ]
     site = serve({"/": page(*(inside.url(f"/{n}", name) for n, name in enumerate(names)))})
     summary = await run(site.url(), hosts="*")
-    assert (inside.hits, summary.fates["refused"]) == ([], {"private address": 6})
+    assert inside.hits == []
+    assert summary.fates["refused"] == {"private address": 6}
 
 
 async def test_neither_a_seeds_redirect_nor_robots_txts_makes_a_private_host_trusted(serve):
     inside = serve()
-    by_seed, by_robots = serve({"/": moved(inside.url())}), serve({"/robots.txt": moved(inside.url("/robots.txt"))})
+    by_seed, by_robots = (
+        serve({"/": moved(inside.url())}),
+        serve({"/robots.txt": moved(inside.url("/robots.txt"))}),
+    )
     summary = await run(by_seed.url(), by_robots.url())
-    assert (inside.hits, by_robots.pages, summary.count("refused"), summary.count("held")) == ([], [], 1, 1)
+    assert inside.hits == []
+    assert by_robots.pages == []
+    assert summary.count("refused") == 1
+    assert summary.count("held") == 1
 
 
 async def test_tls_is_verified_against_the_jobs_own_authority(serve, tmp_path):
@@ -51,7 +65,9 @@ async def test_tls_is_verified_against_the_jobs_own_authority(serve, tmp_path):
     site = serve(tls=tls)
     settings = {"resolve": {"*.test": site.host}}
     assert "bad certificate" in str(await run(site.url(host="shop.test"), **settings))
-    assert "bad certificate" in str(await run(site.url(host="other.test"), ca_file=ca_file, **settings))
+    assert "bad certificate" in str(
+        await run(site.url(host="other.test"), ca_file=ca_file, **settings)
+    )
     assert site.hits == []
     assert (await run(site.url(host="shop.test"), ca_file=ca_file, **settings)).pages == 1
 
@@ -59,12 +75,19 @@ async def test_tls_is_verified_against_the_jobs_own_authority(serve, tmp_path):
 async def test_custom_headers_stay_with_the_seeds_origin_and_its_twin(serve):
     site = serve()
     other_port = serve(host=site.host)
-    links = [site.url("/www", "www.shop.test"), site.url("/cdn", "cdn.shop.test"), other_port.url("/port", "shop.test")]
+    links = [
+        site.url("/www", "www.shop.test"),
+        site.url("/cdn", "cdn.shop.test"),
+        other_port.url("/port", "shop.test"),
+    ]
     site.routes["/"] = page(*links, f"http://user:word@shop.test:{site.port}/credentials")
     headers = {"X-Key": "secret", "Accept-Language": "tr", "User-Agent": "Mozilla/5.0"}
-    await run(site.url(host="shop.test"), hosts="*.test", resolve={"*.test": site.host}, headers=headers)
+    await run(
+        site.url(host="shop.test"), hosts="*.test", resolve={"*.test": site.host}, headers=headers
+    )
     hits = [hit for hit in site.hits + other_port.hits if hit.path != "/robots.txt"]
     assert {hit.path for hit in hits if hit.headers["X-Key"]} == {"/", "/www", "/credentials"}
     assert {
-        (hit.headers["Accept-Language"], hit.headers["User-Agent"], hit.headers["Authorization"]) for hit in hits
+        (hit.headers["Accept-Language"], hit.headers["User-Agent"], hit.headers["Authorization"])
+        for hit in hits
     } == {("tr", "PoliteCrawler Mozilla/5.0", None)}

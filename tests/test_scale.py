@@ -20,7 +20,9 @@ def test_25_full_sitemaps_fit_in_200_mb(serve, folder):
     site = serve()
 
     def listing(hit):
-        entries = (f"<url><loc>{site.url(f'{hit.path}/{number}')}</loc></url>" for number in range(50_000))
+        entries = (
+            f"<url><loc>{site.url(f'{hit.path}/{number}')}</loc></url>" for number in range(50_000)
+        )
         return answer(gzip.compress(f"<urlset>{''.join(entries)}</urlset>".encode(), 1))
 
     maps = numbered(25, "/map")
@@ -34,7 +36,9 @@ def test_25_full_sitemaps_fit_in_200_mb(serve, folder):
 
 
 async def test_a_huge_file_of_wildcard_rules_does_not_stall_other_hosts(serve):
-    rules = "User-agent: *\n" + "".join(f"Disallow: /{'*a' * 30}*b{number}\n" for number in range(6500))
+    rules = "User-agent: *\n" + "".join(
+        f"Disallow: /{'*a' * 30}*b{number}\n" for number in range(6500)
+    )
     heavy = serve({"/robots.txt": answer(rules), "/": page(*numbered(200, "/" + "a" * 2000))})
     light = serve({"/": page(*numbered(30))})
     before = time.thread_time()

@@ -48,7 +48,11 @@ def test_layouts(tmp_path, text):
     [
         ["https://a.example/map/1.5,2.5", "https://a.example/map/3.5,4.5"],
         ["https://a.example/p;jsessionid=1"],
-        ["https://a.example/?ids=1,2,3", "https://a.example/", "https://a.example/?to=a,https://b.example/"],
+        [
+            "https://a.example/?ids=1,2,3",
+            "https://a.example/",
+            "https://a.example/?to=a,https://b.example/",
+        ],
     ],
 )
 def test_urls_keep_their_commas_and_semicolons(tmp_path, urls):
@@ -64,12 +68,18 @@ def test_only_the_files_name_tells_a_bare_csv_from_urls_with_commas(tmp_path):
 
 def test_international_names_ports_and_addresses(tmp_path):
     found, _ = seeds(tmp_path, "Name;Wo\nA;bücher.example/ü\nB;localhost:8000\nC;192.0.2.1")
-    assert found == ["https://xn--bcher-kva.example/%C3%BC", "https://localhost:8000/", "https://192.0.2.1/"]
+    assert found == [
+        "https://xn--bcher-kva.example/%C3%BC",
+        "https://localhost:8000/",
+        "https://192.0.2.1/",
+    ]
 
 
 def test_bad_lines_are_named_and_the_rest_go_on(tmp_path):
     lines = [b"oops", b"a.example", b"https://me:se/cr@et@c.example/", b"12.50", b"caf\xe9.example"]
-    found, complaints = seeds(tmp_path, b"\n".join([*lines, b"http://c.example/ http://d.example/", b"b.example/x"]))
+    found, complaints = seeds(
+        tmp_path, b"\n".join([*lines, b"http://c.example/ http://d.example/", b"b.example/x"])
+    )
     assert found == BOTH
     assert complaints == [
         "seeds.txt line 1: 'oops' is not a URL or a domain; write it as https://example.com/",
@@ -86,7 +96,10 @@ def test_bad_lines_are_named_and_the_rest_go_on(tmp_path):
         ("", "holds no seed"),
         ("# later\nName,URL\n", "holds no seed"),
         ("a.example".encode("utf-16"), "not UTF-8"),
-        ("old,new\nhttps://a.example/,https://b.example/\n", "columns 1 and 2; put the heading 'seed'"),
+        (
+            "old,new\nhttps://a.example/,https://b.example/\n",
+            "columns 1 and 2; put the heading 'seed'",
+        ),
     ],
 )
 def test_unusable_files_fail_before_the_first_seed(tmp_path, text, cause):
@@ -107,14 +120,20 @@ def test_a_missing_file(tmp_path):
 
 
 def test_line_numbers_run_on_past_the_sample(tmp_path):
-    found, complaints = seeds(tmp_path, "n,url\n" + "".join(f"{n},a.example/{n}\n" for n in range(3000)) + "0,oops")
+    found, complaints = seeds(
+        tmp_path, "n,url\n" + "".join(f"{n},a.example/{n}\n" for n in range(3000)) + "0,oops"
+    )
     assert found == [f"https://a.example/{n}" for n in range(3000)]
     assert complaints[0].startswith("seeds.txt line 3002: 'oops'")
 
 
 @settings(derandomize=True, deadline=None, database=None)
 @given(
-    st.lists(st.tuples(st.text('ab ,;"\n1', max_size=6), st.text("ab,;=1", max_size=6)), min_size=1, max_size=5),
+    st.lists(
+        st.tuples(st.text('ab ,;"\n1', max_size=6), st.text("ab,;=1", max_size=6)),
+        min_size=1,
+        max_size=5,
+    ),
     st.sampled_from(",;\t"),
     st.sampled_from([1, -1]),
 )
@@ -122,4 +141,7 @@ def test_what_a_spreadsheet_writes_is_read_back(tmp_path_factory, rows, delimite
     table = [("Note", "URL"), *((note, f"https://a.example/{path}") for note, path in rows)]
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows(row[::order] for row in table)
-    assert seeds(tmp_path_factory.mktemp("seeds"), text.getvalue()) == ([url for _, url in table[1:]], [])
+    assert seeds(tmp_path_factory.mktemp("seeds"), text.getvalue()) == (
+        [url for _, url in table[1:]],
+        [],
+    )

@@ -62,7 +62,16 @@ def test_an_index_lists_sitemaps():
 
 
 @pytest.mark.parametrize(
-    "body", [b"", b"<!doctype html><p>", b"<html>", b"<svg/>", b"Hello", b"https://example.com/ is down", b"\x1f\x8b?"]
+    "body",
+    [
+        b"",
+        b"<!doctype html><p>",
+        b"<html>",
+        b"<svg/>",
+        b"Hello",
+        b"https://example.com/ is down",
+        b"\x1f\x8b?",
+    ],
 )
 def test_other_answers_are_not_sitemaps(body):
     assert not is_sitemap(io.BytesIO(body))
@@ -75,11 +84,19 @@ BROKEN = {
     "html": (b"<!doctype html><title>Not found</title>", [], "HTML"),
     "other xml": (b"<Error/>", [], "<Error>"),
     "words": (f"Oops\n{B}\n".encode(), [B], "1 of its lines is not a URL"),
-    "entities": (b'<!DOCTYPE urlset [<!ENTITY a "b">]><urlset><url><loc>&a;</loc></url></urlset>', [], "entities"),
+    "entities": (
+        b'<!DOCTYPE urlset [<!ENTITY a "b">]><urlset><url><loc>&a;</loc></url></urlset>',
+        [],
+        "entities",
+    ),
     "encoding": (b'<?xml version="1.0" encoding="nonsense"?><urlset/>', [], "broken XML"),
     "deep": (b"<urlset>" + b"<a>" * 1000, [], "nest"),
     "endless tag": (b'<urlset><url a="' + b"a" * 3_000_000, [], "too large"),
-    "endless names": (b"<urlset>" + b"".join(b"<a%d/>" % number for number in range(20_000)), [], "too large"),
+    "endless names": (
+        b"<urlset>" + b"".join(b"<a%d/>" % number for number in range(20_000)),
+        [],
+        "too large",
+    ),
 }
 
 
@@ -105,7 +122,8 @@ def test_a_file_at_both_limits_fits_in_flat_memory():
 
 def test_past_the_limits():
     found, message = until_broken(f"{B}\n".encode() * 50_001)
-    assert (len(found), message) == (50_000, "bad sitemap: more than 50,000 entries")
+    assert len(found) == 50_000
+    assert message == "bad sitemap: more than 50,000 entries"
     bomb = gzip.compress(f"{B}\n".encode().ljust(MOST_BYTES + 1, b"a"), 1)
     assert until_broken(bomb) == ([B], "bad sitemap: more than 52,428,800 bytes")
 

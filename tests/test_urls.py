@@ -6,15 +6,38 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crawler import urls
 from crawler.job.load import from_settings
-from crawler.patterns import Patterns
-from crawler.request import Request
-from crawler.scope import Scope
+from crawler.job.scope import Scope
+from crawler.model import urls
+from crawler.model.patterns import Patterns
+from crawler.model.request import Request
 
 BASE = "https://example.com/a/b?c=d"
-PIECES = ["/", "//", ".", "..", "?", "#", "@", ":", "%", "%2f", "%2e", " ", "\n", "\\", "é", "a", "B", "[", "&", "="]
-references = st.lists(st.sampled_from([*PIECES, "http:", "https:", "x.example", "8", "::1]"]), max_size=8).map("".join)
+PIECES = [
+    "/",
+    "//",
+    ".",
+    "..",
+    "?",
+    "#",
+    "@",
+    ":",
+    "%",
+    "%2f",
+    "%2e",
+    " ",
+    "\n",
+    "\\",
+    "é",
+    "a",
+    "B",
+    "[",
+    "&",
+    "=",
+]
+references = st.lists(
+    st.sampled_from([*PIECES, "http:", "https:", "x.example", "8", "::1]"]), max_size=8
+).map("".join)
 
 
 @given(references | st.text())
@@ -27,10 +50,15 @@ def test_a_resolved_url_is_stable_and_is_what_gets_sent(reference):
         assert urls.host_of(url) in urls.origin_of(url)
 
 
-@given(st.lists(references, max_size=6), st.lists(st.sampled_from(["/a/b", "/a/c?x=/y", "/d/", "/"]), max_size=4))
+@given(
+    st.lists(references, max_size=6),
+    st.lists(st.sampled_from(["/a/b", "/a/c?x=/y", "/d/", "/"]), max_size=4),
+)
 def test_remembering_links_never_loses_one(found, pages):
     scope, bases = Scope(from_settings({})), [f"https://example.com{path}" for path in pages]
-    admitted = {link.url for base in bases for link in scope.admit_found(found, base, Request(0, 1, base))}
+    admitted = {
+        link.url for base in bases for link in scope.admit_found(found, base, Request(0, 1, base))
+    }
     assert admitted == {urls.resolve(each, base) for base in bases for each in found} - {None}
 
 
@@ -73,7 +101,8 @@ def test_patterns(pattern, target, matches):
 
 
 @pytest.mark.parametrize(
-    ("target", "kind"), [("/a/b" * 5, ""), ("/a/b" * 6, "repeating path"), ("/" + "x" * 5000, "URL too long")]
+    ("target", "kind"),
+    [("/a/b" * 5, ""), ("/a/b" * 6, "repeating path"), ("/" + "x" * 5000, "URL too long")],
 )
 def test_traps_meet_plain_limits(target, kind):
     assert Scope(from_settings({})).admit(f"https://example.com{target}", 1, None).kind == kind

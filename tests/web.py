@@ -31,7 +31,9 @@ class Answer:
     status: int = 200
     headers: dict = field(default_factory=dict)
     after: float = 0.0
-    raw: object = None  # chunks of bytes to send in place of a well-formed answer; the connection then closes
+    raw: object = (
+        None  # chunks of bytes to send in place of a well-formed answer; the connection then closes
+    )
     reset: bool = False
 
 
@@ -45,7 +47,10 @@ def html(markup, **options):
 
 
 def page(*links, title="page", **options):
-    return html(f"<title>{title}</title>" + "".join(f'<a href="{link}">link</a>' for link in links), **options)
+    return html(
+        f"<title>{title}</title>" + "".join(f'<a href="{link}">link</a>' for link in links),
+        **options,
+    )
 
 
 def data(value, **options):
@@ -69,7 +74,9 @@ class Site(ThreadingHTTPServer):
         super().__init__((host, 0), _Handler)
         self.host, self.port, self.scheme = host, self.server_address[1], "https" if tls else "http"
         if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+            self.socket = tls.wrap_socket(
+                self.socket, server_side=True, do_handshake_on_connect=False
+            )
         self.routes = {"/robots.txt": answer(status=404), "*": page(), **routes}
         self.hits = []
         self.counts = Counter()
@@ -107,7 +114,9 @@ class Site(ThreadingHTTPServer):
 def least_gap(hits):
     """Generous by SLACK, so that it can be compared with a delay directly."""
     times = sorted(hit.at for hit in hits)
-    return min((later - earlier for earlier, later in pairwise(times)), default=float("inf")) + SLACK
+    return (
+        min((later - earlier for earlier, later in pairwise(times)), default=float("inf")) + SLACK
+    )
 
 
 def most_at_once(hits):
@@ -148,8 +157,12 @@ class _Handler(BaseHTTPRequestHandler):
         body = reply.body.encode() if isinstance(reply.body, str) else reply.body
         lines = [f"HTTP/1.1 {reply.status} Answer", f"Content-Length: {len(body)}"]
         for name, values in reply.headers.items():
-            lines += [f"{name}: {value}" for value in (values if isinstance(values, list) else [values])]
-        self.wfile.write("\r\n".join([*lines, "", ""]).encode("latin-1") + body * (self.command != "HEAD"))
+            lines += [
+                f"{name}: {value}" for value in (values if isinstance(values, list) else [values])
+            ]
+        self.wfile.write(
+            "\r\n".join([*lines, "", ""]).encode("latin-1") + body * (self.command != "HEAD")
+        )
 
     def log_message(self, *_):
         pass

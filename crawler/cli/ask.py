@@ -8,14 +8,14 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from crawler.cli.jobs import job_to_ask
+from crawler.cli.status import status_of
 from crawler.errors import JobError
-from crawler.insight.status import status_of
 from crawler.job.check import checked_url
 from crawler.job.model import Job
-from crawler.scope import Scope
+from crawler.job.scope import Scope
 from crawler.store import open_store
 from crawler.store.database import Database
-from crawler.text import counted, printable
+from crawler.support.text import counted, printable
 
 
 @contextmanager
@@ -37,7 +37,7 @@ def status(options: argparse.Namespace) -> int:
 
 
 def why(options: argparse.Namespace) -> int:
-    from crawler.insight.why import explain
+    from crawler.cli.why import explain
 
     url = checked_url(options.url, "the URL")
     with _opened(options) as (job, db):
@@ -46,13 +46,15 @@ def why(options: argparse.Namespace) -> int:
 
 
 def report(options: argparse.Namespace) -> int:
-    from crawler.insight.report import SIGNATURE, report_of
+    from crawler.cli.report import SIGNATURE, report_of
 
     path = Path(options.output)
     if path.exists() and path.stat().st_size:
         with path.open("rb") as file:
             if SIGNATURE.encode() not in file.read(500):
-                raise JobError(f"{path} exists and is not a report; move it away, or name another file")
+                raise JobError(
+                    f"{path} exists and is not a report; move it away, or name another file"
+                )
     with _opened(options) as (job, db):
         path.write_text(db.read(report_of, job), encoding="utf-8")
     print(f"The report is in {path}", file=sys.stderr)
@@ -66,14 +68,20 @@ def export(options: argparse.Namespace) -> int:
     with _opened(options) as (job, db):
         writer.export(db, job, path, options.changes)
     if path != "-":
-        print(f"The {'changes' if options.changes else 'records'} are in {options.output}", file=sys.stderr)
+        print(
+            f"The {'changes' if options.changes else 'records'} are in {options.output}",
+            file=sys.stderr,
+        )
     return 0
 
 
 def retry(options: argparse.Namespace) -> int:
-    from crawler.store.upkeep import retry_failed
+    from crawler.store.runs import retry_failed
 
     with _opened(options) as (job, db):
         count = db.write(retry_failed, Scope(job))
-    print(f"Queued {counted(count, 'failed URL')} again" + "; run the job to go on" * bool(count), file=sys.stderr)
+    print(
+        f"Queued {counted(count, 'failed URL')} again" + "; run the job to go on" * bool(count),
+        file=sys.stderr,
+    )
     return 0

@@ -23,18 +23,28 @@ _NOT_DOMAINS = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml", ".tm
 def job_to_run(options: argparse.Namespace, beneath: Mapping[str, Any]) -> Job:
     settings = _settings(options)
     targets: list[str] = options.targets
-    files = [each for each in targets if "://" not in each and (each.lower().endswith(".toml") or Path(each).is_file())]
+    files = [
+        each
+        for each in targets
+        if "://" not in each and (each.lower().endswith(".toml") or Path(each).is_file())
+    ]
     if files and len(targets) > 1:
         raise JobError("give one job file, or URLs, but not both")
     if files and not files[0].lower().endswith(_NOT_DOMAINS):
         return load.from_file(Path(files[0]), settings, beneath)
     for target in targets:
         if ("/" not in target and target.lower().endswith(_NOT_DOMAINS)) or files:
-            raise JobError(f"{target} is not a URL or a job file; for a list of seeds, use --seeds-file {target}")
+            raise JobError(
+                f"{target} is not a URL or a job file; for a list of seeds, use --seeds-file {target}"
+            )
     if not targets and "seeds_file" not in settings:
         raise JobError("give a job file or a URL, as in: crawler run https://example.com/")
     output = Path(settings.setdefault("output", "pages.jsonl"))
-    name = "pipe" if output.name == "-" else Path(re.sub(r"(?i)\.gz$", "", output.name)).stem or "pages"
+    name = (
+        "pipe"
+        if output.name == "-"
+        else Path(re.sub(r"(?i)\.gz$", "", output.name)).stem or "pages"
+    )
     usual = {"seeds": targets, "name": name, "state": output.with_name(f"{name}.state")}
     return load.from_settings(usual | settings, beneath)
 
@@ -52,8 +62,17 @@ def job_to_ask(word: str) -> Job:
 
 
 def _settings(options: argparse.Namespace) -> dict[str, Any]:
-    settings = {name: value for name in (*SETTING_FLAGS, "output") if (value := getattr(options, name)) is not None}
-    for name in ("output", "seeds_file", "warc", "state"):  # typed paths are relative to here, not to the job file
+    settings = {
+        name: value
+        for name in (*SETTING_FLAGS, "output")
+        if (value := getattr(options, name)) is not None
+    }
+    for name in (
+        "output",
+        "seeds_file",
+        "warc",
+        "state",
+    ):  # typed paths are relative to here, not to the job file
         if name in settings and settings[name] != "-" and "://" not in settings[name]:
             settings[name] = str(Path(settings[name]).expanduser().absolute())
     for pair in options.set:

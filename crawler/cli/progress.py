@@ -12,17 +12,17 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Self
 
-from crawler import clock
-from crawler.engine import Engine
 from crawler.errors import StateError
-from crawler.host import Host
 from crawler.job.model import Job
-from crawler.request import PAGE_FATES, Fate
+from crawler.model.fate import PAGE_FATES, Fate
+from crawler.run.engine import Engine
+from crawler.run.summary import Summary
+from crawler.schedule.host import Host
 from crawler.store import queries
 from crawler.store.database import Database
-from crawler.summary import Summary
-from crawler.text import duration, printable
-from crawler.threads import in_thread
+from crawler.support import clock
+from crawler.support.text import duration, printable
+from crawler.support.threads import in_thread
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -50,7 +50,12 @@ class Progress(logging.Handler):
             from rich.live import Live
 
             console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-            self._live = Live(console=console, transient=True, auto_refresh=False, redirect_stdout=sys.stdout.isatty())
+            self._live = Live(
+                console=console,
+                transient=True,
+                auto_refresh=False,
+                redirect_stdout=sys.stdout.isatty(),
+            )
             self._live.start()
         return self
 
@@ -67,11 +72,15 @@ class Progress(logging.Handler):
         if self._live:
             self._live.stop()
         if self._style != "quiet":
-            self._say(str(summary), "summary", complete=summary.complete, **dataclasses.asdict(summary))
+            self._say(
+                str(summary), "summary", complete=summary.complete, **dataclasses.asdict(summary)
+            )
 
     async def watch(self, current: Callable[[], Engine | None]) -> None:
         while self._style != "quiet":
-            await asyncio.sleep(_LIVE_INTERVAL if self._live or not self._samples else _LINE_INTERVAL)
+            await asyncio.sleep(
+                _LIVE_INTERVAL if self._live or not self._samples else _LINE_INTERVAL
+            )
             if (engine := current()) and engine.is_open:
                 try:
                     await self._show(engine)
@@ -82,20 +91,37 @@ class Progress(logging.Handler):
         now = clock.now()
         busiest = heapq.nlargest(200, engine.frontier.hosts.values(), lambda host: len(host.queue))
         counts, queued = await in_thread(engine.db.read, _counts, [host.name for host in busiest])
-        busiest = sorted((host for host in busiest if queued.get(host.name)), key=lambda host: -queued[host.name])
+        busiest = sorted(
+            (host for host in busiest if queued.get(host.name)), key=lambda host: -queued[host.name]
+        )
         rate = self._rate(fetched := sum(counts.get(fate, 0) for fate in PAGE_FATES))
         done, failed, left = (counts.get(fate, 0) for fate in (Fate.DONE, Fate.FAILED, Fate.QUEUED))
-        to_do = left if self._job.limits.pages is None else min(left, self._job.limits.pages - fetched)
+        to_do = (
+            left if self._job.limits.pages is None else min(left, self._job.limits.pages - fetched)
+        )
         seconds = to_do / rate if rate else None
-        if seconds is not None and to_do == left:  # the slowest host sets the end, however fast the others are
+        if (
+            seconds is not None and to_do == left
+        ):  # the slowest host sets the end, however fast the others are
             seconds = max([seconds, *(queued[host.name] * host.pace.required for host in busiest)])
         line = f"{done:,} done, {left:,} queued, {failed:,} failed, {rate:,.1f} pages/s"
         line += f", about {duration(round(seconds))} left" if seconds is not None else ""
-        hosts = [(host.name, queued[host.name], _waiting_for(host, now)) for host in busiest[:_HOSTS_SHOWN]]
+        hosts = [
+            (host.name, queued[host.name], _waiting_for(host, now))
+            for host in busiest[:_HOSTS_SHOWN]
+        ]
         if self._live:
             self._live.update(_panel(line, hosts), refresh=True)
         elif len(self._samples) > 1:  # the first sample only starts the rate
-            self._say(line, "progress", done=done, queued=left, failed=failed, rate=round(rate, 1), hosts=hosts)
+            self._say(
+                line,
+                "progress",
+                done=done,
+                queued=left,
+                failed=failed,
+                rate=round(rate, 1),
+                hosts=hosts,
+            )
 
     def _rate(self, fetched: int) -> float:
         self._samples.append((time.monotonic(), fetched))
@@ -106,12 +132,16 @@ class Progress(logging.Handler):
 
     def _say(self, text: str, event: str, **fields: Any) -> None:
         if self._style == "json":
-            text = json.dumps({"time": datetime.now(UTC).isoformat(timespec="seconds"), "event": event, **fields})
+            text = json.dumps(
+                {"time": datetime.now(UTC).isoformat(timespec="seconds"), "event": event, **fields}
+            )
         print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
 
 
 def _counts(db: Database, hosts: list[str]) -> tuple[dict[str, int], dict[str, int]]:
-    return {fate: sum(kinds.values()) for fate, kinds in queries.fates(db).items()}, queries.queued_on(db, hosts)
+    return {
+        fate: sum(kinds.values()) for fate, kinds in queries.fates(db).items()
+    }, queries.queued_on(db, hosts)
 
 
 def _waiting_for(host: Host, now: float) -> str:
@@ -121,7 +151,13 @@ def _waiting_for(host: Host, now: float) -> str:
     if host.hops and host.hops[0].not_before > now:
         return f"robots.txt outage, next try in {duration(round(host.hops[0].not_before - now))}"
     if host.learning or host.in_line:
-        return "other hosts at its address" if host.in_line else "robots.txt" if host.address else "its address"
+        return (
+            "other hosts at its address"
+            if host.in_line
+            else "robots.txt"
+            if host.address
+            else "its address"
+        )
     return f"{pace.waiting_for(now)}, {duration(pace.gap)}" if pace.gap else "answers"
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from crawler.errors import JobError
-from crawler.text import counted, duration, printable
+from crawler.support.text import counted, duration, printable
 
 if TYPE_CHECKING:
     from crawler.robots.lint import Finding
@@ -31,14 +31,24 @@ def declare(parser: argparse.ArgumentParser) -> None:
         epilog="Exit status: 0 every verdict is as expected, 1 one is not, 2 bad usage, 3 the rules are unknown.",
     )
     test.add_argument("source", metavar="FILE|URL", help=_SOURCE)
-    test.add_argument("urls", metavar="URL", nargs="*", help="a URL or a path to test (default: the first URL, or /)")
+    test.add_argument(
+        "urls",
+        metavar="URL",
+        nargs="*",
+        help="a URL or a path to test (default: the first URL, or /)",
+    )
     test.add_argument(
         "--agent",
         metavar="TOKEN",
         action="append",
         help="a crawler's product token; repeat it for several; A,B falls back from A to B (default: *)",
     )
-    test.add_argument("--expect", choices=("allowed", "disallowed"), default="allowed", help="default: %(default)s")
+    test.add_argument(
+        "--expect",
+        choices=("allowed", "disallowed"),
+        default="allowed",
+        help="default: %(default)s",
+    )
     test.set_defaults(command=_test)
 
     lint = tools.add_parser(
@@ -47,13 +57,20 @@ def declare(parser: argparse.ArgumentParser) -> None:
         epilog="Exit status: 0 passed, 1 a finding at the --fail-on level or above, 2 bad usage, 3 no file served.",
     )
     lint.add_argument("source", metavar="FILE|URL", help=_SOURCE)
-    lint.add_argument("--fail-on", choices=("error", "warning", "note"), default="warning", help="default: %(default)s")
+    lint.add_argument(
+        "--fail-on",
+        choices=("error", "warning", "note"),
+        default="warning",
+        help="default: %(default)s",
+    )
     lint.set_defaults(command=_lint)
     for tool in (test, lint):
         tool.add_argument("--json", action="store_true", help="print one JSON object")
 
     serve = tools.add_parser("serve", help="edit and test a file in your browser")
-    serve.add_argument("source", metavar="FILE|URL", nargs="?", help=f"what to start from: {_SOURCE}")
+    serve.add_argument(
+        "source", metavar="FILE|URL", nargs="?", help=f"what to start from: {_SOURCE}"
+    )
     serve.add_argument("--port", type=int, default=0, help="on 127.0.0.1 (default: any free one)")
     serve.set_defaults(command=_serve)
 
@@ -68,13 +85,15 @@ class _Source(NamedTuple):
         return self.name if self.reading else None
 
     def as_json(self) -> dict[str, object]:
-        fetch = self.reading and {key: getattr(self.reading, key) for key in ("urls", "status", "known", "meaning")}
+        fetch = self.reading and {
+            key: getattr(self.reading, key) for key in ("urls", "status", "known", "meaning")
+        }
         return {"source": self.name, "fetch": fetch}
 
 
 def _site(source: str) -> str | None:
     """The URL that `source` stands for, or None if it is a file."""
-    from crawler import urls
+    from crawler.model import urls
 
     # A mistyped file name must not become a request, so only a scheme makes a URL.
     if "://" not in source:
@@ -91,7 +110,7 @@ def _is_file(url: str) -> bool:
 
 
 def _load(source: str, token: str = _TOKEN) -> _Source:
-    from crawler import urls
+    from crawler.model import urls
     from crawler.robots import MOST_BYTES
 
     if site := _site(source):
@@ -104,11 +123,13 @@ def _load(source: str, token: str = _TOKEN) -> _Source:
         with nullcontext(sys.stdin.buffer) if source == "-" else Path(source).open("rb") as file:
             return _Source("<stdin>" if source == "-" else source, file.read(MOST_BYTES + 1))
     except OSError as error:
-        raise JobError(f"cannot read {source}: {error.strerror}; for a site, start with https://") from None
+        raise JobError(
+            f"cannot read {source}: {error.strerror}; for a site, start with https://"
+        ) from None
 
 
 def _test(options: argparse.Namespace) -> int:
-    from crawler import urls
+    from crawler.model import urls
     from crawler.robots import RobotsTxt
     from crawler.robots.lint import check_file
     from crawler.robots.verdicts import absolute, judge, tokens_of
@@ -121,23 +142,34 @@ def _test(options: argparse.Namespace) -> int:
         origin = urls.origin_of(site)
         for target in targets:
             if urls.origin_of(absolute(target, origin)) != origin:
-                raise JobError(f"{target} is not on {origin}; each scheme, host and port has its own robots.txt")
+                raise JobError(
+                    f"{target} is not on {origin}; each scheme, host and port has its own robots.txt"
+                )
 
     source = _load(options.source, *tokens[:1])
     known = source.reading is None or source.reading.known
     robots = RobotsTxt.parse(source.body)
-    verdicts = [judge(robots, agent, target) for agent in agents for target in targets] if known else []
+    verdicts = (
+        [judge(robots, agent, target) for agent in agents for target in targets] if known else []
+    )
     for finding in check_file(source.body, source.url):
         _say(f"crawler: {finding.problem} {finding.effect}", error=True)
     if options.json:
-        _print_json(source.as_json() | {"verdicts": [each.as_json() for each in verdicts], "sitemaps": robots.sitemaps})
+        _print_json(
+            source.as_json()
+            | {"verdicts": [each.as_json() for each in verdicts], "sitemaps": robots.sitemaps}
+        )
     else:
         if source.reading:
             _say(source.reading.meaning)
         _print_verdicts(verdicts)
     if not known:
         return _UNKNOWN
-    return 0 if all(each.explanation.allowed == (options.expect == "allowed") for each in verdicts) else _FAILED
+    return (
+        0
+        if all(each.explanation.allowed == (options.expect == "allowed") for each in verdicts)
+        else _FAILED
+    )
 
 
 def _print_verdicts(verdicts: list[Verdict]) -> None:
@@ -145,9 +177,13 @@ def _print_verdicts(verdicts: list[Verdict]) -> None:
         return
     rows = [("VERDICT", "AGENT", "URL", "WHY")]
     for each in verdicts:
-        usage = ", ".join(f"{purpose}={'yes' if yes else 'no'}" for purpose, yes in each.usage.items())
+        usage = ", ".join(
+            f"{purpose}={'yes' if yes else 'no'}" for purpose, yes in each.usage.items()
+        )
         why = each.explanation.reason + (f"; {usage}" if usage and each.explanation.allowed else "")
-        rows.append(("allowed" if each.explanation.allowed else "disallowed", each.agent, each.url, why))
+        rows.append(
+            ("allowed" if each.explanation.allowed else "disallowed", each.agent, each.url, why)
+        )
     widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
     for row in rows:
         _say("  ".join(map(str.ljust, row, widths)).rstrip())
@@ -171,11 +207,21 @@ def _lint(options: argparse.Namespace) -> int:
         for finding in findings:
             _print_finding(source.name, finding)
         if has_file:
-            counts = {level: sum(1 + len(each.also) for each in findings if each.level == level) for level in LEVELS}
-            _say(", ".join(counted(count, level) for level, count in counts.items() if count) or "No findings")
+            counts = {
+                level: sum(1 + len(each.also) for each in findings if each.level == level)
+                for level in LEVELS
+            }
+            _say(
+                ", ".join(counted(count, level) for level, count in counts.items() if count)
+                or "No findings"
+            )
     if not has_file:
         return _UNKNOWN
-    return _FAILED if any(LEVELS.index(each.level) <= LEVELS.index(options.fail_on) for each in findings) else 0
+    return (
+        _FAILED
+        if any(LEVELS.index(each.level) <= LEVELS.index(options.fail_on) for each in findings)
+        else 0
+    )
 
 
 def _print_finding(name: str, finding: Finding) -> None:
@@ -188,7 +234,7 @@ def _print_finding(name: str, finding: Finding) -> None:
 
 
 def _serve(options: argparse.Namespace) -> int:
-    from crawler.robots.playground import Playground
+    from crawler.cli.playground import Playground
 
     source = _load(options.source) if options.source else None
     if source and source.reading:
@@ -196,7 +242,9 @@ def _serve(options: argparse.Namespace) -> int:
     try:
         server = Playground(options.port, source.body if source else None)
     except (OSError, OverflowError) as error:
-        raise JobError(f"cannot listen on port {options.port} ({error}); choose another with --port") from None
+        raise JobError(
+            f"cannot listen on port {options.port} ({error}); choose another with --port"
+        ) from None
     with server, suppress(KeyboardInterrupt):
         print(f"Open {server.url} in a browser. Nothing is saved; Ctrl-C stops.", flush=True)
         server.serve_forever()

@@ -15,12 +15,14 @@ from functools import partial
 from crawler.api import Crawler, with_handlers
 from crawler.cli.jobs import job_to_run
 from crawler.cli.progress import Progress
-from crawler.engine import Start
 from crawler.errors import JobError
-from crawler.running import run_to_end, stopping_on_signals
-from crawler.summary import Summary
+from crawler.run.course import Start
+from crawler.run.process import run_to_end, stopping_on_signals
+from crawler.run.summary import Summary
 
-_LAST_MOMENT = 2.8  # seconds after a signal. Leaving at once is always safe; it only repeats a little work
+_LAST_MOMENT = (
+    2.8  # seconds after a signal. Leaving at once is always safe; it only repeats a little work
+)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -30,7 +32,9 @@ def run(options: argparse.Namespace) -> int:
         raise JobError("--workers must be from 1 to 256")
     replay = None
     if options.replay is not None and not (replay := options.replay or job.output.warc):
-        raise JobError("--replay needs a WARC file; name one, or set output.warc and run the job first")
+        raise JobError(
+            "--replay needs a WARC file; name one, or set output.warc and run the job first"
+        )
     workers = 1 if replay else options.workers
     helpers = _Helpers(0 if options.helper else workers - 1, options.words)
     start = Start(
@@ -49,13 +53,15 @@ def run(options: argparse.Namespace) -> int:
 
 
 def demo(options: argparse.Namespace) -> int:
-    from crawler.demo.site import serving
+    from crawler.cli.demo import serving
 
     with serving(options.serve or 0) as url, tempfile.TemporaryDirectory() as folder:
         if options.serve is not None:
             print(f"The demo site is at {url} (Ctrl-C ends it)", file=sys.stderr, flush=True)
             threading.Event().wait()
-        print(f"Crawling the demo site at {url}, whose robots.txt forbids /private/", file=sys.stderr)
+        print(
+            f"Crawling the demo site at {url}, whose robots.txt forbids /private/", file=sys.stderr
+        )
         crawler = Crawler(url, token="DemoBot", contact=url, delay=0.1, output="-", state=folder)
         return _crawl(crawler, Start(), "text", _Helpers(0, []))
 
@@ -73,7 +79,9 @@ def _crawl(crawler: Crawler, start: Start, log: str, helpers: "_Helpers") -> int
         if start.helper:
             threading.Thread(target=_stop_with_parent, args=(crawler,), daemon=True).start()
         gc.freeze()  # the imported modules need no more collecting
-        bytes(16 << 20)  # having freed this much at once, glibc stops handing each page's memory back to the system
+        bytes(
+            16 << 20
+        )  # having freed this much at once, glibc stops handing each page's memory back to the system
         summary = run_to_end(_watched(crawler, start, progress))
         if not job.agent.contact and not start.replay and summary.settled_now:
             summary.notes.append("set agent.contact (--contact), so that site owners can reach you")
@@ -119,7 +127,9 @@ class _Helpers:
 
     def start(self) -> None:
         command = [sys.executable, "-m", "crawler", *self._words, "--helper"]
-        self._processes = [subprocess.Popen(command, stdin=subprocess.PIPE) for _ in range(self._count)]
+        self._processes = [
+            subprocess.Popen(command, stdin=subprocess.PIPE) for _ in range(self._count)
+        ]
 
     def stop(self) -> None:
         for process in self._processes:

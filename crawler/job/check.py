@@ -6,18 +6,30 @@ import re
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from crawler import urls
 from crawler.errors import JobError
 from crawler.job.model import Auth, Job
 from crawler.job.seeds import read_seeds
-from crawler.patterns import Patterns
+from crawler.model import urls
+from crawler.model.patterns import Patterns
+from crawler.model.request import is_public_header
 from crawler.robots.signals import purpose_name
 
 _TOKEN = re.compile(r"[A-Za-z0-9_-]+")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OUR_HEADERS = {"host", "content-length", "transfer-encoding", "connection"}
 _PROXY_SCHEMES = ("http", "https", "socks4", "socks5", "socks5h")
-_RESOURCES = ("image", "font", "media", "stylesheet", "script", "xhr", "fetch", "eventsource", "manifest", "other")
+_RESOURCES = (
+    "image",
+    "font",
+    "media",
+    "stylesheet",
+    "script",
+    "xhr",
+    "fetch",
+    "eventsource",
+    "manifest",
+    "other",
+)
 _SHORTEST_SECRET = 4  # hiding anything shorter would garble ordinary text
 
 
@@ -27,7 +39,9 @@ def check(job: Job, folder: Path) -> Job:
     _check_paths(job, folder)
     _check_network(job)
     secrets = {form for secret in job.secrets for form in (secret, quote(secret, safe="/+=&:,"))}
-    job.secrets = sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
+    job.secrets = sorted(
+        (secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True
+    )
     return job
 
 
@@ -38,10 +52,6 @@ def checked_url(text: str, place: str) -> str:
         raise JobError(f"{place}: {re.sub(r'[^/]*@', '…@', text)!r} {error}") from None
 
 
-def is_public_header(name: str) -> bool:
-    return name.lower().startswith("accept") or name.lower() in ("user-agent", "from")
-
-
 def check_headers(headers: dict[str, str], place: str) -> None:
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name) or name.lower() in _OUR_HEADERS:
@@ -49,7 +59,9 @@ def check_headers(headers: dict[str, str], place: str) -> None:
         if not isinstance(value, str):
             raise JobError(f"{place}: the value of {name} must be text")
         if not value.isprintable():
-            raise JobError(f"{place}: the value of {name} holds a line break or a control character")
+            raise JobError(
+                f"{place}: the value of {name} holds a line break or a control character"
+            )
 
 
 def _host(text: str, place: str) -> str:
@@ -64,7 +76,9 @@ def _check_agent(job: Job) -> None:
     agent = job.agent
     for token in agent.tokens:
         if not _TOKEN.fullmatch(token):
-            raise JobError(f'agent.token: {token!r} must be one word of letters, digits, - and _, such as "DocsBot"')
+            raise JobError(
+                f'agent.token: {token!r} must be one word of letters, digits, - and _, such as "DocsBot"'
+            )
     check_headers({"contact": agent.contact}, "agent")
     try:
         agent.purpose = agent.purpose and purpose_name(agent.purpose)
@@ -106,7 +120,9 @@ def _check_paths(job: Job, folder: Path) -> None:
     job.output.warc = job.output.warc and placed(job.output.warc)
     job.files.folder = placed(job.files.folder)
     if job.state and job.on_postgres:
-        for password in re.findall(r"//[^/:]*:(.*)@", job.state) + re.findall(r"password=([^&]*)", job.state):
+        for password in re.findall(r"//[^/:]*:(.*)@", job.state) + re.findall(
+            r"password=([^&]*)", job.state
+        ):
             job.secrets += [password, unquote(password)]
     elif job.state and "://" in job.state:
         raise JobError("state must be a folder or a postgresql:// URL")
@@ -122,14 +138,20 @@ def _check_network(job: Job) -> None:
             headers["Authorization"] = _authorization(auth, place)
             job.secrets += [auth.password]
         check_headers(headers, f"{place}.headers")
-        job.secrets += [value.split()[-1] for name, value in headers.items() if value.strip() and _is_secret(name)]
+        job.secrets += [
+            value.split()[-1]
+            for name, value in headers.items()
+            if value.strip() and _is_secret(name)
+        ]
     private = [name for name in network.headers if not is_public_header(name)]
     if private and _has_several_sites(job):
         raise JobError(
             f"network: the {private[0]} header may be a secret, and the seeds are on several sites; "
             'put it under [sites."the.host"]'
         )
-    network.resolve = {_host(host, "network.resolve"): address for host, address in network.resolve.items()}
+    network.resolve = {
+        _host(host, "network.resolve"): address for host, address in network.resolve.items()
+    }
     for host, address in network.resolve.items():
         try:
             ipaddress.ip_address(address)
@@ -142,7 +164,9 @@ def _check_network(job: Job) -> None:
         except ValueError:
             valid = False
         if not valid:
-            raise JobError(f"network.proxy must be like http://host:port; the schemes are {', '.join(_PROXY_SCHEMES)}")
+            raise JobError(
+                f"network.proxy must be like http://host:port; the schemes are {', '.join(_PROXY_SCHEMES)}"
+            )
         job.secrets += [proxy.password or "", unquote(proxy.password or "")]
 
 
@@ -160,7 +184,10 @@ def _authorization(auth: Auth, place: str) -> str:
 
 def _has_several_sites(job: Job) -> bool:
     sites = set()
-    for seeds in (job.seeds, read_seeds(Path(job.seeds_file), lambda _: None) if job.seeds_file else ()):
+    for seeds in (
+        job.seeds,
+        read_seeds(Path(job.seeds_file), lambda _: None) if job.seeds_file else (),
+    ):
         for seed in seeds:
             sites.add(urls.host_of(seed).removeprefix("www."))
             if len(sites) > 1:

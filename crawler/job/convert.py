@@ -73,7 +73,9 @@ def _convert(value: Any, kind: Any, place: str) -> Any:
     if origin is list and isinstance(value, (str, re.Pattern, tuple, set, dict)):
         value = list(value) if isinstance(value, (tuple, set)) else [value]
     if origin is list and isinstance(value, list):
-        return [_convert(item, parts[0], f"{place}[{number}]") for number, item in enumerate(value, 1)]
+        return [
+            _convert(item, parts[0], f"{place}[{number}]") for number, item in enumerate(value, 1)
+        ]
     if origin is dict and isinstance(value, dict):
         return {key: _convert(item, parts[1], f'{place}."{key}"') for key, item in value.items()}
     model = next(filter(_is_section, (kind, *parts)), None)
@@ -83,7 +85,9 @@ def _convert(value: Any, kind: Any, place: str) -> Any:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
         wanted = str(error).removeprefix("Expected ").partition(", got")[0].replace(" | null", "")
-        wanted = re.sub(r"`(.*?)`", lambda m: " or ".join(_WORDS.get(w, w) for w in m[1].split(" | ")), wanted)
+        wanted = re.sub(
+            r"`(.*?)`", lambda m: " or ".join(_WORDS.get(w, w) for w in m[1].split(" | ")), wanted
+        )
         found = "" if re.search("auth|headers|proxy|state", place) else f", not {value!r}"
         raise JobError(f"{place} must be {wanted}{found}") from None
 
@@ -105,5 +109,7 @@ def _advice(key: str, known: list[str]) -> str:
         table, _, setting = homes[name].rpartition(".")
         if name in known:
             return f"did you mean {name}?"
-        return f"did you mean {setting}, " + (f"under [{table}]?" if table else "at the top, above every [table]?")
+        return f"did you mean {setting}, " + (
+            f"under [{table}]?" if table else "at the top, above every [table]?"
+        )
     return f"the settings here are {', '.join(known)}"

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from crawler.errors import JobError
-from crawler.job.check import check, is_public_header
+from crawler.job.check import check
 from crawler.job.convert import convert, nest, overlay
 from crawler.job.model import Job, Politeness
+from crawler.model.request import is_public_header
 
 MOST_BYTES = 16_000_000
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -31,7 +32,9 @@ def from_file(path: Path, settings: Mapping[str, Any], beneath: Mapping[str, Any
         job.secrets += secrets
         job.output.path = job.output.path or "pages.jsonl"
         if not job.seeds and not job.seeds_file and not job.handlers:
-            raise JobError('there is no seed; add seeds = ["https://example.com/"] above every [table]')
+            raise JobError(
+                'there is no seed; add seeds = ["https://example.com/"] above every [table]'
+            )
         return check(job, path.absolute().parent)
     except JobError as error:
         raise JobError(f"{path}: {error}") from None
@@ -59,7 +62,9 @@ def for_replay(job: Job, own_output: bool) -> Job:
 def _read(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MOST_BYTES:
-            raise JobError(f"a job file may hold {MOST_BYTES:,} bytes; put long lists in a seeds_file")
+            raise JobError(
+                f"a job file may hold {MOST_BYTES:,} bytes; put long lists in a seeds_file"
+            )
         text = path.read_text(encoding="utf-8-sig")
         return tomllib.loads(text)
     except OSError as error:
@@ -98,7 +103,9 @@ def _expand(value: Any, secrets: list[str], in_header: bool = False) -> Any:
 
     if isinstance(value, dict):
         return {
-            key: _expand(item, secrets, not is_public_header(key) if in_header else key == "headers")
+            key: _expand(
+                item, secrets, not is_public_header(key) if in_header else key == "headers"
+            )
             for key, item in value.items()
         }
     if isinstance(value, list):

@@ -1,7 +1,7 @@
 """The settings of a job. One model serves the job file, the flags and the Python keywords."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -10,7 +10,9 @@ Span = Annotated[float, Meta(gt=0, le=1e9)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Positive = Annotated[int, Meta(ge=1, le=2**53)]
 Patterns = list[Any]  # globs; from Python also re.Pattern
-_PASSWORD_IN_QUERY = re.compile(r"""([?&][\w%.-]{0,40}(?:password|passwd|pwd)(?:%5D)?=)[^&\s"']+""", re.IGNORECASE)
+_PASSWORD_IN_QUERY = re.compile(
+    r"""([?&][\w%.-]{0,40}(?:password|passwd|pwd)(?:%5D)?=)[^&\s"']+""", re.IGNORECASE
+)
 
 
 class Section(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -22,6 +24,9 @@ class Agent(Section):
     fallback: list[str] = []
     contact: str = ""
     purpose: str | None = None
+    signing_key: str | None = None
+    key_directory: str | None = None
+    signature_form: Literal["cloudflare", "draft"] = "cloudflare"
 
     @property
     def tokens(self) -> tuple[str, ...]:
@@ -36,13 +41,16 @@ class Scope(Section):
     sitemaps: bool = False
     follow_links: bool = True
     depth: Count | None = None
+    exhaustive: bool = False
 
 
 class Politeness(Section):
     delay: Seconds = 1.0
     per_host: Positive = 1
     per_address: Positive = 8
-    robots_ttl: Annotated[float, Meta(ge=0, le=86400)] = 86400  # RFC 9309, section 2.4: a day at most
+    robots_ttl: Annotated[float, Meta(ge=0, le=86400)] = (
+        86400  # RFC 9309, section 2.4: a day at most
+    )
 
 
 class Limits(Section):
@@ -61,10 +69,11 @@ class Auth(Section):
 
 
 class Network(Section):
-    concurrency: Positive = 256
+    concurrency: Positive | None = None  # None: as many as open files and memory allow
     timeout: Span = 30
     retries: Annotated[int, Meta(ge=0, le=100)] = 3
     retry_delay: Seconds = 2.0
+    patience: Seconds = 600
     allow_private: bool = False
     headers: dict[str, str] = {}
     auth: Auth | None = None
@@ -76,6 +85,18 @@ class Network(Section):
 class Output(Section):
     path: str | None = None
     warc: str | None = None
+    markdown: str | None = None
+    copies: bool = True
+    write: bool = True
+
+
+class Changes(Section):
+    keep_runs: Positive = 30
+
+
+class Markdown(Section):
+    links: bool = True
+    drop: list[str] = []
 
 
 class Files(Section):
@@ -97,6 +118,8 @@ class Site(Section):
     headers: dict[str, str] = {}
     auth: Auth | None = None
     robots: str | None = None
+    ca_file: str | None = None
+    nofollow: bool = True
 
 
 class Field(Section):
@@ -123,6 +146,8 @@ class Job(Section):
     limits: Limits = field(default_factory=Limits)
     network: Network = field(default_factory=Network)
     output: Output = field(default_factory=Output)
+    changes: Changes = field(default_factory=Changes)
+    markdown: Markdown = field(default_factory=Markdown)
     files: Files = field(default_factory=Files)
     render: Render = field(default_factory=Render)
     sites: dict[str, Site] = {}

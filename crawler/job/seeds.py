@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from crawler import urls
 from crawler.errors import JobError
-from crawler.text import shorten
+from crawler.model import urls
+from crawler.support.text import shorten
 
 _SAMPLE = 1000  # lines from which the layout is judged
 _DELIMITERS = "\t;,|"
@@ -46,9 +46,13 @@ def read_seeds(path: Path, complain: Callable[[str], None]) -> Iterator[str]:
     except OSError as error:
         raise JobError(f"cannot read the seeds file {path}: {error.strerror}") from None
     except csv.Error as error:
-        raise JobError(f"{path.name} is not valid CSV ({error}); look for a quote that is never closed") from None
+        raise JobError(
+            f"{path.name} is not valid CSV ({error}); look for a quote that is never closed"
+        ) from None
     if not found:
-        raise JobError(f"{path.name} holds no seed; give one URL on each line, or a CSV with a column of URLs")
+        raise JobError(
+            f"{path.name} holds no seed; give one URL on each line, or a CSV with a column of URLs"
+        )
 
 
 def _seed(text: str) -> str:
@@ -57,7 +61,9 @@ def _seed(text: str) -> str:
     if "\t" in text or "\n" in text or " http" in text:
         raise ValueError("holds more than a URL; give each its own line")
     if text[0].isdigit() and re.fullmatch(r"[\d.]+", text) and not _DOMAIN.match(text):
-        raise ValueError("is a number, not a URL")  # a browser would take 12.50 for the address 12.0.0.50
+        raise ValueError(
+            "is a number, not a URL"
+        )  # a browser would take 12.50 for the address 12.0.0.50
     return urls.typed(text)
 
 
@@ -65,7 +71,9 @@ def _cells(name: str, file: Iterator[str]) -> Iterator[tuple[int, str]]:
     """The text that should be a URL, with its line number, for each line that has any."""
     sample = list(islice(file, _SAMPLE))
     if any("\0" in line for line in sample):
-        raise JobError(f"{name} is not UTF-8 text; save it as CSV UTF-8, not as a workbook or as UTF-16")
+        raise JobError(
+            f"{name} is not UTF-8 text; save it as CSV UTF-8, not as a workbook or as UTF-16"
+        )
     if sample and (declared := re.fullmatch(r'"?sep=(.)"?\s*', sample[0], re.IGNORECASE)):
         delimiter, sample[0] = declared[1], "\n"
     else:
@@ -86,7 +94,10 @@ def _rows(lines: Iterable[str], delimiter: str) -> Iterator[_Row]:
             if (text := line.strip()) and text[0] != "#":
                 if "#" in text:
                     text = re.split(r"\s#", text, maxsplit=1)[0]
-                yield number, [text[1:-1].replace('""', '"') if text[0] == text[-1] == '"' else text]
+                yield (
+                    number,
+                    [text[1:-1].replace('""', '"') if text[0] == text[-1] == '"' else text],
+                )
         return
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     number = 1
@@ -98,7 +109,9 @@ def _rows(lines: Iterable[str], delimiter: str) -> Iterator[_Row]:
 
 def _is_comment(row: list[str]) -> bool:
     """Not if the first cell is a heading (#), a name (#1 Plumbing), a colour or a spreadsheet's error (#N/A)."""
-    return len(row) == 1 or not re.fullmatch(r"#(\d.*|[0-9a-fA-F]{6}|N/A|[A-Z/0]+[!?])?", row[0].strip())
+    return len(row) == 1 or not re.fullmatch(
+        r"#(\d.*|[0-9a-fA-F]{6}|N/A|[A-Z/0]+[!?])?", row[0].strip()
+    )
 
 
 def _is_url(cell: str) -> bool:
@@ -117,26 +130,44 @@ def _delimiter(sample: list[str], *, named_csv: bool) -> str:
         if not split:
             continue
         above = rows[: rows.index(seeded[0])]
-        headed = any(len(row) == len(seeded[0]) > 1 and (len(row) > 2 or _names(row)) for row in above)
+        headed = any(
+            len(row) == len(seeded[0]) > 1 and (len(row) > 2 or _names(row)) for row in above
+        )
         telling = sum(delimiter in line and _cannot_be_one_url(line, delimiter) for line in whole)
         # A spreadsheet would have quoted a URL that holds its delimiter. `;id=1` is a URL's own, though.
-        saved = named_csv and not above and all(len(row) == len(split[0]) and "=" not in row[1] for row in seeded)
+        saved = (
+            named_csv
+            and not above
+            and all(len(row) == len(split[0]) and "=" not in row[1] for row in seeded)
+        )
         if headed or saved or (2 * len(split) > len(seeded) and 2 * telling >= len(split)):
             # Cutting at the wrong mark leaves the right one inside the URL cells.
-            clean = sum(_is_url(cell) and not set(cell) & set(_DELIMITERS) for row in split for cell in row)
-            best, most = max((best, most), (delimiter, (headed, clean + len(split))), key=lambda each: each[1])
+            clean = sum(
+                _is_url(cell) and not set(cell) & set(_DELIMITERS) for row in split for cell in row
+            )
+            best, most = max(
+                (best, most), (delimiter, (headed, clean + len(split))), key=lambda each: each[1]
+            )
     return best
 
 
 def _names(row: list[str]) -> bool:
     """Whether a row reads as a header, rather than as a title that holds a comma."""
-    return not all(row) or any(heading.fullmatch(cell.strip().lower()) for cell in row for heading in _HEADINGS)
+    return not all(row) or any(
+        heading.fullmatch(cell.strip().lower()) for cell in row for heading in _HEADINGS
+    )
 
 
 def _cannot_be_one_url(line: str, delimiter: str) -> bool:
     first, _, rest = line.partition(delimiter)
     in_path = _is_url(first) and "/" in _FULL_URL.sub("", first, count=1)
-    return not in_path or delimiter == "\t" or not rest or first[-1] == "/" or bool(re.search(r'[\s"]', line))
+    return (
+        not in_path
+        or delimiter == "\t"
+        or not rest
+        or first[-1] == "/"
+        or bool(re.search(r'[\s"]', line))
+    )
 
 
 def _column(name: str, rows: list[_Row]) -> tuple[int, int]:
@@ -144,19 +175,34 @@ def _column(name: str, rows: list[_Row]) -> tuple[int, int]:
     counts = Counter(place for _, row in rows for place, cell in enumerate(row) if _is_url(cell))
     if not counts:
         return 0, 0
-    columns = [place for place, count in counts.items() if 4 * count >= max(counts.values())]  # not a stray link
-    first = next(at for at, (_, row) in enumerate(rows) if any(_is_url(row[c]) for c in columns if c < len(row)))
+    columns = [
+        place for place, count in counts.items() if 4 * count >= max(counts.values())
+    ]  # not a stray link
+    first = next(
+        at
+        for at, (_, row) in enumerate(rows)
+        if any(_is_url(row[c]) for c in columns if c < len(row))
+    )
     above = rows[:first]
     for heading in _HEADINGS:
         for number, row in reversed(above):
-            named = [c for c in counts if c < len(row) and heading.fullmatch(row[c].strip().lower())]
+            named = [
+                c for c in counts if c < len(row) and heading.fullmatch(row[c].strip().lower())
+            ]
             if len(named) == 1:
                 return named[0], number + 1
     if len(columns) > 1:  # names such as Amazon.com or report.pdf look like domains
-        full = {c for _, row in rows for c in columns if c < len(row) and _FULL_URL.match(row[c].strip())}
+        full = {
+            c
+            for _, row in rows
+            for c in columns
+            if c < len(row) and _FULL_URL.match(row[c].strip())
+        }
         columns = sorted(full or columns)
     if len(columns) > 1:
         listed = " and ".join(str(place + 1) for place in columns)
-        raise JobError(f"{name} has URLs in columns {listed}; put the heading 'seed' above the one to crawl")
+        raise JobError(
+            f"{name} has URLs in columns {listed}; put the heading 'seed' above the one to crawl"
+        )
     # In a plain list, a line above the first URL may be a mistyped URL, so it earns a complaint.
     return columns[0], rows[first][0] if len(rows[first][1]) > 1 else 0

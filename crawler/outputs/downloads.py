@@ -5,27 +5,29 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from crawler import urls
 from crawler.errors import StateError
-from crawler.request import Plan
+from crawler.model import urls
+from crawler.model.request import Request
 
 
-def place_of(folder: str, url: str, plan: Plan) -> Path:
-    return Path(folder, urls.file_name(plan.chain[0] if plan.chain else url))
+def place_of(folder: str, url: str, request: Request) -> Path:
+    return Path(folder, urls.file_name(request.chain[0] if request.chain else url))
 
 
 class Download:
     """A file takes its name only when it is whole, and the same URL always gives the same name."""
 
-    def __init__(self, folder: str, url: str, plan: Plan) -> None:
+    def __init__(self, folder: str, url: str, request: Request) -> None:
         self.checksum = 0
-        self._path = place_of(folder, url, plan)
+        self._path = place_of(folder, url, request)
         self._part = self._path.with_name(f".{self._path.name}.part")
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._file = self._part.open("wb")
         except OSError as error:
-            raise StateError(f"the files folder {folder} cannot be written: {error.strerror}") from None
+            raise StateError(
+                f"the files folder {folder} cannot be written: {error.strerror}"
+            ) from None
 
     def __enter__(self) -> Self:
         return self

@@ -33,7 +33,9 @@ class Mark(msgspec.Struct):
 
 
 def not_ours(path: Path) -> JobError:
-    return JobError(f"{path} exists, and this job did not write it as it is; move it away, or name another output")
+    return JobError(
+        f"{path} exists, and this job did not write it as it is; move it away, or name another output"
+    )
 
 
 def _checksum(file: IO[bytes], start: int, end: int) -> int:
@@ -59,9 +61,15 @@ class FileView:
 
     def advance(self, final: bool, rebuild: bool = False) -> None:
         if self._mark is None or not self._mark.size or self._size() != self._mark.size:
-            self._mark = self._recognise()  # also when the file is deleted or replaced during the run
+            self._mark = (
+                self._recognise()
+            )  # also when the file is deleted or replaced during the run
         revision, until = self._db.read(self._source.version)
-        if self._mark is None or rebuild or not (self._mark.revision == revision and self._append(self._mark, until)):
+        if (
+            self._mark is None
+            or rebuild
+            or not (self._mark.revision == revision and self._append(self._mark, until))
+        ):
             if not final and time.monotonic() < self._next_rebuild:
                 return
             began = time.monotonic()
@@ -84,7 +92,9 @@ class FileView:
         rows = self._db.read(type(self._db).execute, "SELECT path, mark FROM marks")
         marks = [(name == self._name, msgspec.json.decode(mark, type=Mark)) for name, mark in rows]
         with self._path.open("rb") as file:
-            for same_path, mark in sorted(marks, key=lambda row: (row[0], row[1].size), reverse=True):
+            for same_path, mark in sorted(
+                marks, key=lambda row: (row[0], row[1].size), reverse=True
+            ):
                 if not mark.size or mark.head != _checksum(file, 0, min(mark.size, 256)):
                     continue
                 fits = size == mark.size or (size > mark.size and not mark.closed)
@@ -137,4 +147,8 @@ class FileView:
     def _save(self, db: Database, mark: Mark, alone: bool = True) -> None:
         if alone:
             db.execute("DELETE FROM marks WHERE path = ?", self._name)
-        db.execute("INSERT INTO marks (path, mark) VALUES (?, ?)", self._name, msgspec.json.encode(mark).decode())
+        db.execute(
+            "INSERT INTO marks (path, mark) VALUES (?, ?)",
+            self._name,
+            msgspec.json.encode(mark).decode(),
+        )

@@ -43,10 +43,17 @@ class Csv(Format):
     tabular = True
 
     def head(self, columns: list[str]) -> bytes:
-        return "\ufeff".encode() + self._lines([columns]) if columns else b""  # the BOM tells Excel that it is UTF-8
+        return (
+            "\ufeff".encode() + self._lines([columns]) if columns else b""
+        )  # the BOM tells Excel that it is UTF-8
 
     def encode(self, rows: list[Any], columns: list[str]) -> bytes:
-        return self._lines([[record.get(column) for column in columns] for record in map(msgspec.json.decode, rows)])
+        return self._lines(
+            [
+                [record.get(column) for column in columns]
+                for record in map(msgspec.json.decode, rows)
+            ]
+        )
 
     def _lines(self, rows: list[list[Any]]) -> bytes:
         csv.writer(text := io.StringIO()).writerows([map(_cell, row) for row in rows])
@@ -83,5 +90,7 @@ def with_new_columns(columns: list[str], rows: list[str]) -> list[str]:
     for row in rows:
         known |= msgspec.json.decode(row, type=dict[str, msgspec.Raw])
     if len(known) > MOST_COLUMNS:
-        raise StateError(f"the records have more than {MOST_COLUMNS:,} different fields; write them as .jsonl")
+        raise StateError(
+            f"the records have more than {MOST_COLUMNS:,} different fields; write them as .jsonl"
+        )
     return list(known)

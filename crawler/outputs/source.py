@@ -17,7 +17,9 @@ class Source:
 
     def version(self, db: Database) -> tuple[int, int]:
         """The revision, and the last row's id."""
-        return int(db.get(self.revision_name) or 0), db.value(f"SELECT max(id) FROM {self.table}") or 0
+        return int(db.get(self.revision_name) or 0), db.value(
+            f"SELECT max(id) FROM {self.table}"
+        ) or 0
 
     def runs(self, db: Database, after: int, until: int) -> Iterator[tuple[int, list[Any]]]:
         """Runs of rows, each with the id of its last."""
@@ -36,7 +38,9 @@ class Records(Source):
     def _read(self, db: Database, after: int, until: int) -> list[tuple[int, Any]]:
         """As one value: sqlite3 gives up the GIL at each row, and a busy event loop is slow to give it back."""
         sql = f"SELECT {db.json_rows.format('id, body')} FROM ({self._query()}) some_rows"
-        return sorted(msgspec.json.decode(db.value(sql, after, until) or "[]", type=list[tuple[int, str]]))
+        return sorted(
+            msgspec.json.decode(db.value(sql, after, until) or "[]", type=list[tuple[int, str]])
+        )
 
 
 @dataclass(frozen=True)
@@ -63,5 +67,7 @@ class Changes(Source):
         return rows
 
 
-RECORDS = Records("records", "revision", 200)  # a run is one value, which both databases limit to 1 GB
+RECORDS = Records(
+    "records", "revision", 200
+)  # a run is one value, which both databases limit to 1 GB
 CAPTURES = Source("captures", "restarts", 50)

@@ -30,17 +30,24 @@ class TableView:
     def advance(self, final: bool, rebuild: bool = False) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with closing(sqlite3.connect(self._path, isolation_level=None, timeout=30 if final else 0.1)) as file:
+            with closing(
+                sqlite3.connect(self._path, isolation_level=None, timeout=30 if final else 0.1)
+            ) as file:
                 self._advance(file, final, rebuild)
         except sqlite3.Error as error:
-            if final or not error.sqlite_errorname.startswith("SQLITE_BUSY"):  # someone may be reading it
+            if final or not error.sqlite_errorname.startswith(
+                "SQLITE_BUSY"
+            ):  # someone may be reading it
                 raise StateError(f"the output {self._path} cannot be written: {error}") from None
 
     def _progress(self, file: sqlite3.Connection) -> tuple[int, int, list[str]] | None:
         tables = {name for (name,) in file.execute("SELECT name FROM sqlite_master")}
         if not tables:
             return None
-        row = "_crawler" in tables and file.execute("SELECT * FROM _crawler WHERE job = ?", [self._job_id]).fetchone()
+        row = (
+            "_crawler" in tables
+            and file.execute("SELECT * FROM _crawler WHERE job = ?", [self._job_id]).fetchone()
+        )
         if not row:
             raise not_ours(self._path)
         return row[1], row[2], msgspec.json.decode(row[3])
@@ -54,14 +61,19 @@ class TableView:
         file.execute("BEGIN IMMEDIATE")
         after, fields = progress[1:] if progress and not outdated else (0, [])
         if outdated:
-            file.execute("CREATE TABLE IF NOT EXISTS _crawler (job PRIMARY KEY, revision, last, fields)")
+            file.execute(
+                "CREATE TABLE IF NOT EXISTS _crawler (job PRIMARY KEY, revision, last, fields)"
+            )
             file.execute("DROP TABLE IF EXISTS records")
             file.execute("CREATE TABLE records (_id INTEGER PRIMARY KEY)")
         for _, rows in self._source.runs(self._db, after, until):
             known, fields = len(fields), with_new_columns(fields, rows)
             for column in _column_names(fields)[known:]:
                 file.execute(f"ALTER TABLE records ADD COLUMN {column}")
-            values = ([_value(record.get(name)) for name in fields] for record in map(msgspec.json.decode, rows))
+            values = (
+                [_value(record.get(name)) for name in fields]
+                for record in map(msgspec.json.decode, rows)
+            )
             file.executemany(f"INSERT INTO records VALUES (NULL{', ?' * len(fields)})", values)
         row = (self._job_id, revision, until, msgspec.json.encode(fields).decode())
         file.execute("INSERT OR REPLACE INTO _crawler VALUES (?, ?, ?, ?)", row)
@@ -82,4 +94,8 @@ def _column_names(fields: list[str]) -> list[str]:
 
 def _value(value: Any) -> Any:
     too_large = isinstance(value, int) and not -(2**63) <= value < 2**63
-    return msgspec.json.encode(value).decode() if too_large or isinstance(value, (list, dict)) else value
+    return (
+        msgspec.json.encode(value).decode()
+        if too_large or isinstance(value, (list, dict))
+        else value
+    )

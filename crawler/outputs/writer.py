@@ -41,7 +41,9 @@ class PipeView:
 
     def advance(self, final: bool, rebuild: bool = False) -> None:
         after = 0 if rebuild else int(self._db.read(Database.get, "piped") or 0)
-        for last, rows in self._source.runs(self._db, after, self._db.read(self._source.version)[1]):
+        for last, rows in self._source.runs(
+            self._db, after, self._db.read(self._source.version)[1]
+        ):
             sys.stdout.buffer.write(Format().encode(rows, []))
             sys.stdout.buffer.flush()
             if not rebuild:
@@ -54,13 +56,17 @@ def kind_of(path: str) -> str:
         return "pipe" if name == "-" else "table"
     if kind := _SUFFIXES.get(Path(name.removesuffix(".gz")).suffix):
         return kind
-    raise JobError(f"the output {path} has no known suffix; use .jsonl, .jsonl.gz, .csv, .sqlite, or - for a pipe")
+    raise JobError(
+        f"the output {path} has no known suffix; use .jsonl, .jsonl.gz, .csv, .sqlite, or - for a pipe"
+    )
 
 
 def paths_of(job: Job) -> list[str]:
     """Raises JobError for outputs that cannot work."""
     if job.output.path and kind_of(job.output.path) == "warc":
-        raise JobError("a WARC file goes in output.warc (--warc), beside the records in output.path")
+        raise JobError(
+            "a WARC file goes in output.warc (--warc), beside the records in output.path"
+        )
     if job.output.warc:
         if not job.output.warc.lower().endswith((".warc", ".warc.gz")):
             raise JobError("output.warc must end in .warc.gz or .warc")
@@ -74,7 +80,9 @@ def refuse_existing(job: Job) -> None:
     for path in map(Path, paths_of(job)):
         if path.name != "-" and path.exists() and path.stat().st_size:
             if not job.state:
-                raise JobError(f"{path} exists, and a job with no state cannot go on with it; move it away first")
+                raise JobError(
+                    f"{path} exists, and a job with no state cannot go on with it; move it away first"
+                )
             raise not_ours(path)
 
 
@@ -125,12 +133,38 @@ class Output:
             raise StateError("the output pipe was closed") from None
         except OSError as error:
             advice = "no record is lost, so mend that and run the same command"
-            raise StateError(f"the output {self._path} cannot be written: {error.strerror}; {advice}") from None
+            raise StateError(
+                f"the output {self._path} cannot be written: {error.strerror}; {advice}"
+            ) from None
+
+
+class Outputs:
+    """All the outputs of a run. Its methods block, so they are called on a thread."""
+
+    def __init__(self, db: Database, job: Job, writing: bool) -> None:
+        self._db = db
+        self._paths = paths_of(job) if writing else []
+        self._outputs: list[Output] = []
+
+    def open(self) -> None:
+        for path in self._paths:
+            self._outputs.append(Output(self._db, path))
+            self._outputs[-1].check()
+
+    def advance(self, final: bool) -> None:
+        for output in self._outputs:
+            output.advance(final)
+
+    def close(self) -> None:
+        for output in self._outputs:
+            output.close()
 
 
 def export(db: Database, job: Job, path: str, changes: bool) -> None:
     if kind_of(path) == "warc" and not db.read(CAPTURES.version)[1]:
-        raise JobError("the job kept no pages to write as WARC; that needs output.warc while it runs")
+        raise JobError(
+            "the job kept no pages to write as WARC; that needs output.warc while it runs"
+        )
     output = Output(db, path, Changes(hide=job.hide_in_url) if changes else RECORDS)
     try:
         output.check()

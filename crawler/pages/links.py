@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from turbohtml import Document, Namespace, XPath
 
-from crawler import urls
+from crawler.model import urls
 
 _ANCHORS = XPath("//a/@href")
 _EMBEDDED = XPath("//img/@src | //source/@src | //video/@src | //audio/@src | //embed/@src")
@@ -50,7 +50,9 @@ def outline(document: Document, url: str) -> Outline:
 
 def references(document: Document, more: list[str]) -> list[str]:
     """The distinct links as written, in order, less their fragments."""
-    found = dict.fromkeys([href.partition("#")[0] for href in cast(list[str], _ANCHORS(document)) + more])
+    found = dict.fromkeys(
+        [href.partition("#")[0] for href in cast(list[str], _ANCHORS(document)) + more]
+    )
     if (encoding := sending_encoding(document)) == "utf-8" or "".join(found).isascii():
         return list(found)
     return [_query_in(encoding, reference) for reference in found]
@@ -71,5 +73,7 @@ def embedded(document: Document) -> list[str]:
 def _query_in(encoding: str, reference: str) -> str:
     """Browsers send a link's path as UTF-8, but its query in the page's own encoding."""
     path, mark, query = reference.partition("?")
-    query = re.sub(r"[^\0-~]+", lambda m: quote(m[0], encoding=encoding, errors="xmlcharrefreplace"), query)
+    query = re.sub(
+        r"[^\0-~]+", lambda m: quote(m[0], encoding=encoding, errors="xmlcharrefreplace"), query
+    )
     return path + mark + query

@@ -13,12 +13,15 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from propcache.api import cached_property
 from turbohtml import Document, Element
 
-from crawler import urls
-from crawler.net.response import HTML_TYPES, Response
+from crawler.model import urls
+from crawler.model.record import Record
+from crawler.model.request import PLAIN, Request
+from crawler.model.response import HTML_TYPES, Response
 from crawler.pages import links
-from crawler.pages.forms import PASSWORD_FIELD, Form, Queueing, fill, planned
-from crawler.pages.selectors import Value, main_markdown, selector
-from crawler.request import PLAIN, Plan
+from crawler.pages.forms import PASSWORD_FIELD, Form, fill
+from crawler.pages.markdown import main_markdown
+from crawler.pages.options import Queueing, planned
+from crawler.pages.selectors import Value, selector
 from crawler.robots import Policy, signals
 
 if TYPE_CHECKING:
@@ -45,7 +48,7 @@ class Page:
     def __init__(
         self,
         response: Response,
-        plan: Plan = PLAIN,
+        request: Request = PLAIN,
         policy: Policy | None = None,
         tokens: Sequence[str] = (),
         depth: int = 0,
@@ -58,14 +61,14 @@ class Page:
         self.body: bytes = response.body
         self.depth = depth
         self.referrer = referrer
-        self.redirects: tuple[str, ...] = plan.chain  # the URLs that led here, first one first
-        self.data: Any = plan.data
+        self.redirects: tuple[str, ...] = request.chain  # the URLs that led here, first one first
+        self.data: Any = request.data
         self.file: Path | None = None  # where a download was saved
-        self.requests: list[tuple[str, Plan]] = []
-        self._records: list[str] = []
+        self.requests: list[tuple[str, Request]] = []
+        self.emitted: list[Record] = []
         self._charset = response.charset
         self._policy, self._tokens = policy, tokens
-        self._tab: Tab | None = None
+        self.tab: Tab | None = None
 
     @classmethod
     def from_string(
@@ -79,7 +82,7 @@ class Page:
     ) -> Page:
         """A page for testing a handler. Afterwards, look at `records` and `followed`."""
         headers = CIMultiDictProxy(CIMultiDict({"Content-Type": f"{content_type}; charset=utf-8"}))
-        return cls(Response(urls.typed(url), status, headers, text.encode()), Plan(data=data))
+        return cls(Response(urls.typed(url), status, headers, text.encode()), Request(data=data))
 
     def __repr__(self) -> str:
         return f"<Page {self.status} {self.url}>"
@@ -106,11 +109,17 @@ class Page:
         return self.body.decode(f"whatwg-{self.html.encoding}", "replace").removeprefix("\ufeff")
 
     def json(self) -> Any:
-        return msgspec.json.decode(self.text if self._charset else self.body.removeprefix(b"\xef\xbb\xbf"))
+        return msgspec.json.decode(
+            self.text if self._charset else self.body.removeprefix(b"\xef\xbb\xbf")
+        )
 
     @cached_property
     def _outline(self) -> links.Outline:
-        return links.outline(self.html, self.url) if self.is_html else links.Outline(None, self.url, [], [])
+        return (
+            links.outline(self.html, self.url)
+            if self.is_html
+            else links.Outline(None, self.url, [], [])
+        )
 
     @property
     def title(self) -> str | None:
@@ -128,7 +137,11 @@ class Page:
     @cached_property
     def links(self) -> list[str]:
         """The page's distinct http(s) links, absolute."""
-        return list(dict.fromkeys(filter(None, (urls.resolve(each, self.base_url) for each in self.references))))
+        return list(
+            dict.fromkeys(
+                filter(None, (urls.resolve(each, self.base_url) for each in self.references))
+            )
+        )
 
     def css(self, query: str) -> list[Element]:
         return self.html.select(query)
@@ -138,7 +151,9 @@ class Page:
 
     def get(self, query: str, within: Element | None = None) -> Any:
         """The first value of a selector such as "h1", "img::attr(src)" or "//a/@href", or None."""
-        return next(iter(selector(query).values(within or self.html, self.base_url, first=True)), None)
+        return next(
+            iter(selector(query).values(within or self.html, self.base_url, first=True)), None
+        )
 
     def get_all(self, query: str, within: Element | None = None) -> list[Value]:
         return selector(query).values(within or self.html, self.base_url)
@@ -155,12 +170,17 @@ class Page:
     @cached_property
     def directives(self) -> frozenset[str]:
         """What robots meta tags and X-Robots-Tag tell us, such as "noindex" or "noarchive"."""
-        return signals.directives(self.headers.getall("X-Robots-Tag", ()), self._outline.metas, self._tokens)
+        return signals.directives(
+            self.headers.getall("X-Robots-Tag", ()), self._outline.metas, self._tokens
+        )
 
     @cached_property
     def usage(self) -> dict[str, bool]:
         """The uses that the site allows or refuses for this page, such as {"ai-train": False}."""
-        headers = [*self.headers.getall("Content-Signal", ()), *self.headers.getall("Content-Usage", ())]
+        headers = [
+            *self.headers.getall("Content-Signal", ()),
+            *self.headers.getall("Content-Usage", ()),
+        ]
         return signals.usage(self._policy.usage(self.url) if self._policy else {}, headers)
 
     # The browser
@@ -168,9 +188,11 @@ class Page:
     @property
     def browser(self) -> BrowserPage:
         """Playwright's page, while the handler of a rendered page runs."""
-        if self._tab is None:
-            raise RuntimeError("this page is not open in a browser; give its route or request render=True")
-        return self._tab.page
+        if self.tab is None:
+            raise RuntimeError(
+                "this page is not open in a browser; give its route or request render=True"
+            )
+        return self.tab.page
 
     async def snapshot(self) -> None:
         """Read the browser's DOM again, after waiting, scrolling or clicking."""
@@ -188,11 +210,17 @@ class Page:
         """Give a record: a dict, a dataclass, or a msgspec or pydantic model."""
         encoded = encode_record(record)
         if not encoded.startswith(b"{"):
-            raise TypeError(f"a record must be a dict, a dataclass or a model, not a {type(record).__name__}")
-        self._records.append(encoded.decode())
+            raise TypeError(
+                f"a record must be a dict, a dataclass or a model, not a {type(record).__name__}"
+            )
+        self.emitted.append(Record(encoded.decode()))
 
     def follow(
-        self, target: str | Element | Form | None = None, *, select: str | None = None, **options: Unpack[Queueing]
+        self,
+        target: str | Element | Form | None = None,
+        *,
+        select: str | None = None,
+        **options: Unpack[Queueing],
     ) -> None:
         """Queue a URL, an element's link, a form, or the link of each match of `select`. None queues nothing."""
         found = selector(select).matches(self.html) if select else []
@@ -200,15 +228,15 @@ class Page:
             if isinstance(each, Form):
                 self.requests.append(planned(each, options))
             elif url := self._url_of(each):
-                url, plan = planned(url, options)
-                if plan.login and self.is_html and self.css(PASSWORD_FIELD):
-                    plan = msgspec.structs.replace(plan, login_page=self.url)
-                self.requests.append((url, plan))
+                url, request = planned(url, options)
+                if request.login and self.is_html and self.css(PASSWORD_FIELD):
+                    request = msgspec.structs.replace(request, login_page=self.url)
+                self.requests.append((url, request))
 
     def download(self, target: str | Element | None) -> str | None:
         """Queue a file, from any host, for the files folder. Gives the name that it will have there."""
         if url := self._url_of(target):
-            self.requests.append((url, Plan(kind="file", chosen=True)))
+            self.requests.append((url, Request(kind="file", chosen=True)))
         return url and urls.file_name(url)
 
     def form(self, values: Mapping[str, Any] | None = None, *, select: str | None = None) -> Form:
@@ -216,13 +244,20 @@ class Page:
         values = values or {}
         forms = [form for each in self.css(select or "form") if (form := each.closest("form"))]
         if not forms:
-            raise LookupError(f"{self.url} has no form" + (f" that matches {select!r}" if select else ""))
-        best = max(forms, key=lambda form: len(values.keys() & {each.attr("name") for each in form.select("[name]")}))
+            raise LookupError(
+                f"{self.url} has no form" + (f" that matches {select!r}" if select else "")
+            )
+        best = max(
+            forms,
+            key=lambda form: len(
+                values.keys() & {each.attr("name") for each in form.select("[name]")}
+            ),
+        )
         return fill(best, values, self.base_url, self.url, links.sending_encoding(self.html))
 
     @property
     def records(self) -> list[dict[str, Any]]:
-        return [msgspec.json.decode(record) for record in self._records]
+        return [msgspec.json.decode(record.body) for record in self.emitted]
 
     @property
     def followed(self) -> list[str]:

@@ -1,13 +1,13 @@
 """One syntax for picking things out of a page: CSS or XPath, and what to take from each match."""
 
 import re
-from copy import deepcopy
 from functools import lru_cache
 from math import isfinite
 
 from turbohtml import Element, Node, PlainText, XPath, parse
 
-from crawler import urls
+from crawler.model import urls
+from crawler.pages.markdown import main_markdown, markdown
 
 Value = str | float | bool
 _PART = re.compile(r"::(?:(text|html|markdown)|attr\(\s*([^\s)]+)\s*\))\s*$")
@@ -24,7 +24,9 @@ class Selector:
         self._query = (text[: part.start()] if part else text).strip()
         self._part, self._attribute = (part[1], part[2]) if part else ("text", "")
         self._xpath = XPath(self._query) if _XPATH.match(self._query) else None
-        named = self._attribute or (self._query.rpartition("@")[2] if self._xpath and "@" in self._query else "")
+        named = self._attribute or (
+            self._query.rpartition("@")[2] if self._xpath and "@" in self._query else ""
+        )
         self._is_url = named in _URL_ATTRIBUTES
         self.matches(parse(""))
 
@@ -41,7 +43,9 @@ class Selector:
     def values(self, node: Node, base: str, first: bool = False) -> list[Value]:
         matches = self.matches(node, first)
         values = [value for match in matches if (value := self._value(match, base)) is not None]
-        if first and matches and not values:  # the first match lacks the attribute, but a later one may have it
+        if (
+            first and matches and not values
+        ):  # the first match lacks the attribute, but a later one may have it
             return self.values(node, base)[:1]
         return values
 
@@ -63,14 +67,3 @@ class Selector:
 
 
 selector = lru_cache(maxsize=1024)(Selector)
-
-
-def markdown(node: Node, base: str) -> str:
-    """Works on a copy, because making the links absolute changes the tree."""
-    copy = deepcopy(node)
-    copy.resolve_links(base)
-    return copy.to_markdown()
-
-
-def main_markdown(node: Node, base: str) -> str:
-    return markdown(node.select_one("main, [role=main]") or node.main_content() or node, base)

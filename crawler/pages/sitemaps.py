@@ -55,7 +55,9 @@ def is_sitemap(file: IO[bytes]) -> bool:
         first, _ = _open(file)
         if not _is_markup(first):
             words = first[:_LONGEST_URL].split()
-            return bool(words) and all(map(_URL_LINE.fullmatch, words[:-1] or words))  # the last may be cut
+            return bool(words) and all(
+                map(_URL_LINE.fullmatch, words[:-1] or words)
+            )  # the last may be cut
         xml = _Xml()
         with suppress(FetchError):  # the root element says enough
             next(xml.entries([first]), None)
@@ -87,7 +89,9 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
     file.seek(0)
     zipped = file.read(2) == b"\x1f\x8b"
     file.seek(0)
-    take = gzip.GzipFile(fileobj=file, mode="rb").read1 if zipped else file.read  # read1 loses nothing before a break
+    take = (
+        gzip.GzipFile(fileobj=file, mode="rb").read1 if zipped else file.read
+    )  # read1 loses nothing before a break
     room = MOST_BYTES
     try:
         while chunk := take(_CHUNK):
@@ -109,7 +113,9 @@ def _text_entries(chunks: Iterable[bytes]) -> Iterator[Entry]:
                 strays += 1
         rest = rest[: _LONGEST_URL + 1]
     if strays:
-        raise _bad(f"it is not XML, and {strays:,} of its lines {'is not a URL' if strays == 1 else 'are not URLs'}")
+        raise _bad(
+            f"it is not XML, and {strays:,} of its lines {'is not a URL' if strays == 1 else 'are not URLs'}"
+        )
 
 
 class _Xml:
@@ -133,17 +139,28 @@ class _Xml:
             fed += len(chunk)
             try:
                 self._parser.Parse(chunk, not chunk)
-            except (expat.ExpatError, ValueError, LookupError) as error:  # the last two: an encoding that expat lacks
+            except (
+                expat.ExpatError,
+                ValueError,
+                LookupError,
+            ) as error:  # the last two: an encoding that expat lacks
                 raise _bad(f"broken XML ({error})") from None
             finally:
                 yield from self._found
                 self._found.clear()
             # expat keeps every name that it has met, and all of an unfinished tag.
-            if len(self._parser.intern) > _MOST_NAMES or fed - self._parser.CurrentByteIndex > _LONGEST_TAG:
+            if (
+                len(self._parser.intern) > _MOST_NAMES
+                or fed - self._parser.CurrentByteIndex > _LONGEST_TAG
+            ):
                 raise _bad("its markup is too large to be a sitemap's")
 
-    def _doctype(self, name: str, system_id: str | None, public_id: str | None, has_declarations: bool) -> None:
-        if has_declarations:  # expat never loads an external DTD, so this is the only source of entities
+    def _doctype(
+        self, name: str, system_id: str | None, public_id: str | None, has_declarations: bool
+    ) -> None:
+        if (
+            has_declarations
+        ):  # expat never loads an external DTD, so this is the only source of entities
             raise _bad("it declares XML entities or defaults of its own")
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:

@@ -11,16 +11,23 @@ from contextlib import asynccontextmanager
 from cachetools import LRUCache
 from playwright.async_api import Browser, Error, Playwright, async_playwright
 
-from crawler import clock
-from crawler.client import Client
 from crawler.errors import JobError, Transient
+from crawler.fetch.client import Client
+from crawler.fetch.cookies import Jar
 from crawler.job.model import Job
-from crawler.net.cookies import Jar
-from crawler.net.response import Response
+from crawler.model.response import Response
 from crawler.pages.page import Page
 from crawler.render.tab import Tab
+from crawler.support import clock
 
-_BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome", "msedge")
+_BROWSERS = (
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "google-chrome-stable",
+    "chrome",
+    "msedge",
+)
 # Whatever Playwright cannot intercept (WebSockets in workers, WebRTC, prefetching) finds no address to go to.
 _FLAGS = (
     "--host-resolver-rules=MAP * ~NOTFOUND",
@@ -35,7 +42,9 @@ log = logging.getLogger("crawler")
 
 
 class Renderer:
-    def __init__(self, job: Job, client: Callable[[], Client], jar_of: Callable[[str], Jar | None]) -> None:
+    def __init__(
+        self, job: Job, client: Callable[[], Client], jar_of: Callable[[str], Jar | None]
+    ) -> None:
         self.job, self.client, self.jar_of = job, client, jar_of
         self._path = shutil.which(job.render.browser) if job.render.browser else _on_path()
         if job.render.browser and not self._path:
@@ -44,16 +53,22 @@ class Renderer:
         self._launching = asyncio.Lock()
         self._playwright: Playwright | None = None
         self._browser: Browser | None = None
-        self._shared: LRUCache[str, Response] = LRUCache(_SHARED_BYTES, lambda response: len(response.body) + 1000)
+        self._shared: LRUCache[str, Response] = LRUCache(
+            _SHARED_BYTES, lambda response: len(response.body) + 1000
+        )
         self._arriving: dict[str, asyncio.Task[Response]] = {}
 
     @asynccontextmanager
-    async def showing(self, page: Page, response: Response, may_move: bool = False) -> AsyncIterator[None]:
+    async def showing(
+        self, page: Page, response: Response, may_move: bool = False
+    ) -> AsyncIterator[None]:
         """Open an answer in a tab, and put the built DOM in `page`. The tab stays open inside the block.
 
         Unless it `may_move`, a script's redirect raises `Moved`, so that its target is queued like any other.
         """
-        nested = _has_tab.get()  # a handler's own fetch must not wait for the tab that the handler holds
+        nested = (
+            _has_tab.get()
+        )  # a handler's own fetch must not wait for the tab that the handler holds
         if not nested:
             with clock.off_budget():
                 await self._tabs.acquire()
@@ -63,12 +78,14 @@ class Renderer:
             try:
                 await tab.open(browser, page, may_move)
             except TimeoutError:
-                raise Transient("browser", f"the page was not built within {self.job.network.timeout:g} s") from None
+                raise Transient(
+                    "browser", f"the page was not built within {self.job.network.timeout:g} s"
+                ) from None
             except Error as error:
                 raise Transient("browser", error.message.partition("\n")[0]) from None
             yield
         finally:
-            page._tab = None
+            page.tab = None
             await tab.close()
             _has_tab.reset(token)
             if not nested:

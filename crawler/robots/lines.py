@@ -19,7 +19,11 @@ _SPELLINGS = {  # the misspellings are those that Google accepts
     "content-usage": (b"content-usage",),
 }
 FIELDS = {spelling: field for field, spellings in _SPELLINGS.items() for spelling in spellings}
-_USUAL = {case(field.encode()): field for field in _SPELLINGS for case in (bytes.lower, bytes.capitalize, bytes.title)}
+_USUAL = {
+    case(field.encode()): field
+    for field in _SPELLINGS
+    for case in (bytes.lower, bytes.capitalize, bytes.title)
+}
 _FIELD = re.compile(b"|".join(FIELDS))
 _HASH = ord("#")  # bytes are searched far quicker for a number
 _TOKEN = re.compile(r"\*(?!\S)|[A-Za-z0-9_-]*")
@@ -52,7 +56,11 @@ def read(body: bytes) -> Iterator[Line]:
 def _untidy(line: bytes) -> tuple[str, bytes, bytes]:
     """Google takes two words for a name and a value, and knows a name by how it starts."""
     words = line.split()
-    if len(words) == 2 and not words[1].startswith(b":") and (field := FIELDS.get(words[0].lower())):
+    if (
+        len(words) == 2
+        and not words[1].startswith(b":")
+        and (field := FIELDS.get(words[0].lower()))
+    ):
         return field, words[0], words[1]
     name, colon, value = line.partition(b":")
     known = _FIELD.match(name.lower()) if colon else None

@@ -32,7 +32,9 @@ class Matcher:
 
     def __init__(self, patterns: Iterable[tuple[str, Entry]]) -> None:
         self._plain: dict[str, Entry] = {}
-        self._repeats: list[tuple[str, Entry]] = []  # those that lose to another which matches the same paths
+        self._repeats: list[
+            tuple[str, Entry]
+        ] = []  # those that lose to another which matches the same paths
         wild: dict[str, Entry] = {}
         for pattern, entry in patterns:
             stem = pattern.rstrip("*")
@@ -60,7 +62,9 @@ class Matcher:
             parents.append(parent)
 
         rules = len(prefixes) + len(self._repeats) + len(wild)
-        characters = sum(map(len, prefixes)) + sum(len(stem) for stem, _ in self._repeats) + wild_size
+        characters = (
+            sum(map(len, prefixes)) + sum(len(stem) for stem, _ in self._repeats) + wild_size
+        )
         self.size = 400 + 260 * rules + 2 * characters + (self._index.size if self._index else 0)
 
     def best(self, path: str) -> Entry | None:
@@ -86,9 +90,13 @@ class Matcher:
         if self._index:
             found += self._index.matches(path)
         else:
-            found += (entry for entry, _, head, pieces in self._wildcards if _fits(head, pieces, path))
+            found += (
+                entry for entry, _, head, pieces in self._wildcards if _fits(head, pieces, path)
+            )
         if best := max(found, default=None):  # a repeat never decides, even where the work ran out
-            found += (entry for stem, entry in self._repeats if entry < best and matches(stem, path))
+            found += (
+                entry for stem, entry in self._repeats if entry < best and matches(stem, path)
+            )
         return sorted(found, reverse=True)
 
 
@@ -127,8 +135,12 @@ class _Index:
 
     def matches(self, path: str) -> Iterator[Entry]:
         """Best first. If the work runs out, the best untried entry that forbids is taken to match."""
-        held = {path[start : start + length] for length in self._lengths for start in range(len(path))}
-        places = sorted(chain.from_iterable(map(self._filed.__getitem__, self._filed.keys() & held)))
+        held = {
+            path[start : start + length] for length in self._lengths for start in range(len(path))
+        }
+        places = sorted(
+            chain.from_iterable(map(self._filed.__getitem__, self._filed.keys() & held))
+        )
         likely = compress(places, map(held.issuperset, map(self._needs.__getitem__, places)))
         work = 0
         for entry, longest, head, pieces in map(self._wildcards.__getitem__, likely):

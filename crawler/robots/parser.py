@@ -12,7 +12,9 @@ class Group:
     __slots__ = ("agents", "requests", "rules")
 
     def __init__(self) -> None:
-        self.agents: dict[str, int] = {}  # each token, in lower case, and the first line that names it
+        self.agents: dict[
+            str, int
+        ] = {}  # each token, in lower case, and the first line that names it
         self.rules: list[lines.Line] = []  # Allow and Disallow, less the empty ones
         self.requests: list[lines.Line] = []  # delays and usage signals
 
@@ -33,7 +35,9 @@ class RobotsTxt:
         """Read any body; this never fails. Of a long file, give more than MOST_BYTES, so that a cut line shows."""
         robots = cls()
         group, closed = robots._preamble, True
-        for line in lines.read(body.encode(errors="surrogatepass") if isinstance(body, str) else body):
+        for line in lines.read(
+            body.encode(errors="surrogatepass") if isinstance(body, str) else body
+        ):
             number, field, _, value = line
             if field in ("disallow", "allow"):
                 closed = True  # nothing else ends a run of User-agent lines
@@ -67,6 +71,11 @@ class RobotsTxt:
             if groups := [group for group in self.groups if key in group.agents]:
                 rules = [line for group in groups for line in group.rules]
                 # Owners write "User-agent: a / Crawl-delay: 9 / User-agent: b", and mean the delay for a alone.
-                requests += (line for group in groups for line in group.requests if line[0] > group.agents[key])
+                requests += (
+                    line
+                    for group in groups
+                    for line in group.requests
+                    if line[0] > group.agents[key]
+                )
                 return Policy(token, tuple(group.agents[key] for group in groups), rules, requests)
         return Policy(None, (), (), requests)

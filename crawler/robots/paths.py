@@ -45,5 +45,7 @@ def path_of(url: str) -> str:
     assert parts  # every part is optional
     path, rest = parts.groups()
     if rest:
-        path += _escaped(rest.encode(errors="surrogatepass")).replace("*", "%2A").replace("$", "%24")
+        path += (
+            _escaped(rest.encode(errors="surrogatepass")).replace("*", "%2A").replace("$", "%24")
+        )
     return f"{path}$" if path[:1] == "/" else f"/{path}$"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from crawler.robots import lines, signals
 from crawler.robots.matching import Entry, Matcher, matches
 from crawler.robots.paths import ROBOTS_TXT, path_of, pattern_of
-from crawler.text import counted, printable, shorten
+from crawler.support.text import counted, printable, shorten
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,11 +75,18 @@ class Policy:
             path, preferences = signals.in_robots(value)
             pattern = pattern_of(path or b"/")
             for purpose, allow in preferences.items():
-                usage.setdefault(purpose, []).append((pattern, (2 * len(pattern) + (not allow), -number, allow, path)))
+                usage.setdefault(purpose, []).append(
+                    (pattern, (2 * len(pattern) + (not allow), -number, allow, path))
+                )
         self._usage = {purpose: Matcher(patterns) for purpose, patterns in usage.items()}
         self._rules = Matcher(map(ranked, rules))
         #: Roughly the bytes of memory held.
-        self.size = 200 + 36 * len(group_lines) + self._rules.size + sum(each.size for each in self._usage.values())
+        self.size = (
+            200
+            + 36 * len(group_lines)
+            + self._rules.size
+            + sum(each.size for each in self._usage.values())
+        )
 
     def allows(self, url: str) -> bool:
         path = path_of(url)
@@ -99,14 +106,20 @@ class Policy:
             return Explanation(url, True, self.group, self.group_lines)
         rule, *beaten = map(rule_of, found)
         assumed = not matches(pattern_of(found[0][3]), path)
-        return Explanation(url, rule.allow, self.group, self.group_lines, rule, tuple(beaten), assumed)
+        return Explanation(
+            url, rule.allow, self.group, self.group_lines, rule, tuple(beaten), assumed
+        )
 
     def usage(self, url: str) -> dict[str, bool]:
         """The uses that Content-Signal and Content-Usage lines grant or refuse. For each, the longest path decides."""
         if not self._usage:
             return {}
         path = path_of(url)
-        return {purpose: best[2] for purpose, matcher in self._usage.items() if (best := matcher.best(path))}
+        return {
+            purpose: best[2]
+            for purpose, matcher in self._usage.items()
+            if (best := matcher.best(path))
+        }
 
 
 def ranked(rule: lines.Line) -> tuple[str, Entry]:

@@ -29,5 +29,7 @@ class Reading:
         if self.status >= 300:
             return f"{self.urls[0]} led to no file within {MOST_HOPS} redirects, so everything is allowed"
         if len(self.urls) > 1:
-            return f"{self.urls[0]} redirects to {self.urls[-1]}, whose rules apply to the first site"
+            return (
+                f"{self.urls[0]} redirects to {self.urls[-1]}, whose rules apply to the first site"
+            )
         return f"{self.urls[0]} answered HTTP {self.status}, so its rules apply"

@@ -18,10 +18,14 @@ _PREFERENCE = re.compile(r"(?<![^\s,])([a-z-]+)\s*=\s*([a-z]+)(?![^\s,;])")
 _WITH_VALUE = ("max-snippet", "max-image-preview", "max-video-preview", "unavailable_after")
 _WORD = re.compile(r"([a-z0-9_*-]+)(\s*:\s*)?")
 _VALUE = re.compile(r"[^\s,;]*")
-_DATE = re.compile(r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,)?[^,;]*(?:,\s*\d[^,;]*)?")  # a date may hold commas
+_DATE = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,)?[^,;]*(?:,\s*\d[^,;]*)?"
+)  # a date may hold commas
 
 
-def directives(headers: Iterable[str], metas: Iterable[tuple[str, str]], tokens: Sequence[str]) -> frozenset[str]:
+def directives(
+    headers: Iterable[str], metas: Iterable[tuple[str, str]], tokens: Sequence[str]
+) -> frozenset[str]:
     """What X-Robots-Tag values and (name, content) meta tags tell all robots or one of `tokens`.
 
     Each is in lower case, such as "noindex" or "max-snippet:20".
@@ -88,4 +92,6 @@ def purpose_name(text: str) -> str:
 def refuses(usage: dict[str, bool], purpose: str) -> bool:
     """Whether the site said no to this purpose or, saying nothing of it, to a broader category."""
     name = purpose_name(purpose)
-    return not next((usage[category] for category in (name, *PURPOSES[name]) if category in usage), True)
+    return not next(
+        (usage[category] for category in (name, *PURPOSES[name]) if category in usage), True
+    )

@@ -4,8 +4,8 @@ import re
 from dataclasses import asdict, dataclass
 from math import isfinite
 
-from crawler import urls
 from crawler.errors import JobError
+from crawler.model import urls
 from crawler.robots import Explanation, RobotsTxt, lines
 
 
@@ -40,7 +40,9 @@ def tokens_of(agent: str) -> list[str]:
     for part in map(str.strip, agent.split(",")):
         token = lines.token(part)
         if not token or not re.fullmatch(r"(/[\w.]+)?", part[len(token) :]):
-            raise JobError(f"{agent!r} is not a product token; give the crawler's name alone, such as Googlebot")
+            raise JobError(
+                f"{agent!r} is not a product token; give the crawler's name alone, such as Googlebot"
+            )
         tokens.append(token)
     return tokens
 

@@ -3,20 +3,31 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from crawler import clock, urls
-from crawler.request import BEHIND, Fate, Link, Outcome, read_plan
-from crawler.scope import Scope
+from crawler.job.scope import Scope
+from crawler.model import urls
+from crawler.model.fate import Fate
+from crawler.model.outcome import Outcome
+from crawler.model.queued import BEHIND, Link
+from crawler.model.request import read_request
 from crawler.store.database import Database
 from crawler.store.queue import Queue, changing
+from crawler.store.records import replace_records
+from crawler.support import clock
 
-StoredRules = tuple[str, float, float]  # the body in base64, when it was read, and for how long it holds
+StoredRules = tuple[
+    str, float, float
+]  # the body in base64, when it was read, and for how long it holds
 
 
 @dataclass
 class Batch:
     outcomes: list[Outcome] = field(default_factory=list)
-    links: list[Link] = field(default_factory=list)  # ahead of their page's fate, when there are very many
-    sending: list[int] = field(default_factory=list)  # unrepeatable requests that are about to leave
+    links: list[Link] = field(
+        default_factory=list
+    )  # ahead of their page's fate, when there are very many
+    sending: list[int] = field(
+        default_factory=list
+    )  # unrepeatable requests that are about to leave
     robots: dict[str, StoredRules] = field(default_factory=dict)
     cookies: dict[str, str] = field(default_factory=dict)
     captures: list[bytes] = field(default_factory=list)
@@ -28,8 +39,10 @@ def commit(db: Database, batch: Batch, scope: Scope) -> None:
         _settle(db, queue, outcomes)
         queue.add(batch.links + [link for outcome in batch.outcomes for link in outcome.links])
         for url in {outcome.revisit for outcome in outcomes if outcome.revisit}:
-            queue.requeue("host = ? AND key = ? AND fate <> 'queued'", urls.host_of(url), scope.key(url))
-    _replace_records(db, [outcome for outcome in outcomes if outcome.records is not None])
+            queue.requeue(
+                "host = ? AND key = ? AND fate <> 'queued'", urls.host_of(url), scope.key(url)
+            )
+    replace_records(db, [outcome for outcome in outcomes if outcome.records is not None])
     for capture in batch.captures + [outcome.capture for outcome in outcomes if outcome.capture]:
         db.execute("INSERT INTO captures (body) VALUES (?)", capture)
     sending = [(url_id,) for url_id in batch.sending]
@@ -51,13 +64,15 @@ def _still_wanted(db: Database, outcomes: list[Outcome]) -> list[Outcome]:
     """A URL that was given a route while it was being fetched stays queued for that route."""
     sql = "SELECT urls.id, urls.plan FROM r CROSS JOIN urls WHERE urls.id = r.id AND urls.plan <> COALESCE(r.plan, '')"
     replanned: dict[int, str] = dict(
-        db.bulk("id BIGINT, plan TEXT", [(o.request.id, o.request.stored_plan) for o in outcomes], sql)
+        db.bulk(
+            "id BIGINT, plan TEXT", [(o.queued.id, o.queued.stored_request) for o in outcomes], sql
+        )
     )
     return [
         outcome
         for outcome in outcomes
-        if outcome.request.id not in replanned
-        or not (read_plan(replanned[outcome.request.id]).routed or outcome.fate == Fate.SKIPPED)
+        if outcome.queued.id not in replanned
+        or not (read_request(replanned[outcome.queued.id]).routed or outcome.fate == Fate.SKIPPED)
     ]
 
 
@@ -66,19 +81,18 @@ def _settle(db: Database, queue: Queue, outcomes: list[Outcome]) -> None:
     final, retries = [], []
     notes: Counter[str] = Counter()
     for outcome in outcomes:
-        request = outcome.request
-        host = urls.host_of(request.url)
+        queued = outcome.queued
+        host = urls.host_of(queued.url)
         queue.count(host, Fate.QUEUED, "", -1)
         if outcome.fate == Fate.QUEUED:
-            queue.count(host, Fate.QUEUED, "", +1, request.rank + BEHIND * outcome.attempted)
-            retries.append((request.id, int(outcome.attempted), outcome.not_before, outcome.reason))
+            queue.count(host, Fate.QUEUED, "", +1, queued.rank + BEHIND * outcome.attempted)
+            retries.append((queued.id, int(outcome.attempted), outcome.not_before, outcome.reason))
             continue
         queue.count(host, outcome.fate, outcome.kind, +1)
-        seen = request if outcome.digest is None else outcome
+        seen = queued if outcome.digest is None else outcome
         verdict = (outcome.fate, outcome.kind, outcome.reason, outcome.status)
-        final.append((request.id, *verdict, seen.etag, seen.modified, seen.digest, outcome.change))
-        for note in outcome.notes:
-            notes[note] += 1
+        final.append((queued.id, *verdict, seen.etag, seen.modified, seen.digest, outcome.change))
+        notes.update(outcome.counts)
         if outcome.moved_to:
             queue.widen(outcome.moved_to, host)
     db.bulk(
@@ -100,13 +114,3 @@ def _settle(db: Database, queue: Queue, outcomes: list[Outcome]) -> None:
         list(notes.items()),
         "INSERT INTO notes SELECT * FROM r WHERE true ON CONFLICT (name) DO UPDATE SET n = notes.n + excluded.n",
     )
-
-
-def _replace_records(db: Database, outcomes: list[Outcome]) -> None:
-    ids = [(outcome.request.id,) for outcome in outcomes]
-    if removed := len(db.bulk("id BIGINT", ids, "DELETE FROM records WHERE url IN (SELECT id FROM r) RETURNING 1")):
-        db.bump("revision")  # outputs can no longer be brought up to date by appending
-    records = [(outcome.request.id, record) for outcome in outcomes for record in outcome.records or ()]
-    db.bulk("url BIGINT, body TEXT", records, "INSERT INTO records (url, body) SELECT * FROM r")
-    if len(records) != removed:
-        db.bump("records", len(records) - removed)

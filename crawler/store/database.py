@@ -5,6 +5,7 @@ and counts are exact. Rows travel in bulk as one JSON parameter, which costs one
 """
 
 import logging
+import re
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -33,15 +34,21 @@ class Database(ABC):
     serial: str  # the type of a rising primary key
     json_rows: str  # aggregates rows, given as {}, into a JSON array of arrays
 
+    for_update = ""  # ends a SELECT whose rows no other worker may change until the commit
+
     def __init__(self) -> None:
         self._turn = threading.Lock()
         self.closed = False
 
-    def write(self, work: Callable[Concatenate["Database", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    def write(
+        self, work: Callable[Concatenate["Database", P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         """Run `work` in a transaction, from any thread."""
         return self._transact(True, lambda: work(self, *args, **kwargs))
 
-    def read(self, work: Callable[Concatenate["Database", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    def read(
+        self, work: Callable[Concatenate["Database", P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         """Run `work` on one snapshot, without holding up the writers."""
         return self._transact(False, lambda: work(self, *args, **kwargs))
 
@@ -57,6 +64,12 @@ class Database(ABC):
         statement = f"WITH r AS MATERIALIZED ({self._unpack(columns)}) {sql}"
         return self.execute(statement, msgspec.json.encode(rows).decode(), *params)
 
+    def script(self, statements: str) -> None:
+        """Run statements that are parted by semicolons, where {serial} is a rising primary key."""
+        for statement in re.sub("--.*", "", statements).format(serial=self.serial).split(";"):
+            if statement.strip():
+                self.execute(statement)
+
     def value(self, sql: str, *params: object) -> Any:
         rows = self.execute(sql, *params)
         return rows[0][0] if rows else None
@@ -66,12 +79,25 @@ class Database(ABC):
         return value
 
     def set(self, name: str, value: object) -> None:
-        sql = "INSERT INTO meta VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+        sql = (
+            "INSERT INTO meta VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+        )
         self.execute(sql, name, str(value))
 
     def bump(self, name: str, by: int = 1) -> int:
         self.set(name, number := int(self.get(name) or 0) + by)
         return number
+
+    def count(self, name: str, by: int) -> None:
+        """Add to a number in `meta` that all workers add to. It shows when the transaction ends."""
+        self.bump(name, by)
+
+    def begin_appending(self) -> None:  # noqa: B027
+        """Call this before inserting rows that others read in the order of their ids."""
+
+    def last_settled(self, table: str) -> int:
+        """An id up to which no more rows can appear in a table. Call it outside a transaction."""
+        return self.read(Database.value, f"SELECT max(id) FROM {table}") or 0
 
     def _transact(self, writing: bool, work: Callable[[], T]) -> T:
         lost_at = None

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from math import ceil, inf
 from typing import NamedTuple
 
-from crawler import clock
+from crawler.fetch.cookies import site_of
 from crawler.job.model import Job
-from crawler.net.cookies import site_of
-from crawler.request import PAGE_FATES, Request
-from crawler.scope import Scope
+from crawler.job.scope import Scope
+from crawler.model.fate import PAGE_FATES
+from crawler.model.queued import QueuedUrl
 from crawler.store import queue
 from crawler.store.commit import Batch, StoredRules, commit
 from crawler.store.database import Database
 from crawler.store.fleet import Member
+from crawler.support import clock
 
 COUNTED = f"fate IN ({', '.join(repr(fate.value) for fate in PAGE_FATES)})"
 _WORK = "queued > 0 AND parked IS NULL"
@@ -48,7 +49,9 @@ class Ask:
     batch: Batch
     reports: list[HostReport] = field(default_factory=list)
     unhold: list[tuple[str, int]] = field(default_factory=list)  # name, whether it must rest
-    disown: list[tuple[str, float, str | None, int]] = field(default_factory=list)  # name, wake, parked, troubled
+    disown: list[tuple[str, float, str | None, int]] = field(
+        default_factory=list
+    )  # name, wake, parked, troubled
     hold: list[str] = field(default_factory=list)
     hungry: list[str] = field(default_factory=list)
     robots: list[str] = field(default_factory=list)  # origins to look up
@@ -66,7 +69,9 @@ class News:
     held: list[Holding] = field(default_factory=list)
     wanted: list[str] = field(default_factory=list)
     stirred: list[str] = field(default_factory=list)  # hosts that have new URLs
-    loaded: dict[str, tuple[list[Request], bool]] = field(default_factory=dict)  # and whether there may be more
+    loaded: dict[str, tuple[list[QueuedUrl], bool]] = field(
+        default_factory=dict
+    )  # and whether there may be more
     robots: dict[str, StoredRules] = field(default_factory=dict)
     surplus: int = 0  # hosts to give up
     grant: float = inf  # pages that may be under way or uncommitted
@@ -82,7 +87,9 @@ def exchange(db: Database, job: Job, scope: Scope, member: Member, ask: Ask) -> 
     _hold(db, member, [*ask.hold, *news.owned], news)
     _load(db, member, ask, news)
     sql = "SELECT r.origin, body, read_at, life FROM r CROSS JOIN robots WHERE robots.origin = r.origin"
-    news.robots = {row[0]: row[1:] for row in db.bulk("origin TEXT", [(origin,) for origin in ask.robots], sql)}
+    news.robots = {
+        row[0]: row[1:] for row in db.bulk("origin TEXT", [(origin,) for origin in ask.robots], sql)
+    }
     news.finished = not db.execute(f"SELECT 1 FROM hosts WHERE {_WORK} LIMIT 1")
     if job.limits.pages is not None:
         left = job.limits.pages - _pages(db, [""]).get("", 0)
@@ -124,7 +131,9 @@ def _own(db: Database, job: Job, member: Member, ask: Ask, news: News) -> None:
     if workers > 1:
         if ask.busy_hosts is None:
             return
-        total = db.value(f"SELECT count(*) FROM (SELECT 1 FROM hosts WHERE {_WORK} LIMIT {_SHARE_UP_TO}) h")
+        total = db.value(
+            f"SELECT count(*) FROM (SELECT 1 FROM hosts WHERE {_WORK} LIMIT {_SHARE_UP_TO}) h"
+        )
         share = ceil(total / workers)
         room = min(room, share - ask.busy_hosts)
         news.surplus = max(0, ask.busy_hosts - share - share // 10)
@@ -140,23 +149,41 @@ def _own(db: Database, job: Job, member: Member, ask: Ask, news: News) -> None:
 def _hold(db: Database, member: Member, names: list[str], news: News) -> None:
     """Take the hosts that nobody holds, and stand next in line for the others."""
     me, rows = member.id, [(name,) for name in dict.fromkeys(names)]
-    db.bulk("name TEXT", rows, "INSERT INTO hosts (name) SELECT name FROM r WHERE true ON CONFLICT (name) DO NOTHING")
+    db.bulk(
+        "name TEXT",
+        rows,
+        "INSERT INTO hosts (name) SELECT name FROM r WHERE true ON CONFLICT (name) DO NOTHING",
+    )
     sql = """UPDATE hosts SET holder = ?, wanted = NULL
              WHERE name IN (SELECT name FROM r) AND holder IS NULL AND COALESCE(wanted, ?) = ?
              RETURNING name, seed, rest, paused_until, asked, asked_by"""
     taken = db.bulk("name TEXT", rows, sql, me, me, me)
     sites = {name: site_of(name) for name, *_ in taken}
     sql = "SELECT site, jar FROM cookies WHERE site IN (SELECT site FROM r)"
-    jars: dict[str, str] = dict(db.bulk("site TEXT", [(site,) for site in set(sites.values())], sql))
+    jars: dict[str, str] = dict(
+        db.bulk("site TEXT", [(site,) for site in set(sites.values())], sql)
+    )
     news.held = [
-        Holding(name, seed == name, bool(rest), paused_until, asked, asked_by, sites[name], jars.get(sites[name]))
+        Holding(
+            name,
+            seed == name,
+            bool(rest),
+            paused_until,
+            asked,
+            asked_by,
+            sites[name],
+            jars.get(sites[name]),
+        )
         for name, seed, rest, paused_until, asked, asked_by in taken
     ]
     if member.peers:
         sql = "UPDATE hosts SET wanted = ? WHERE name IN (SELECT name FROM r) AND holder <> ? AND wanted IS NULL"
         db.bulk("name TEXT", rows, sql, me, me)
         news.wanted = [
-            row[0] for row in db.execute("SELECT name FROM hosts WHERE holder = ? AND wanted IS NOT NULL", me)
+            row[0]
+            for row in db.execute(
+                "SELECT name FROM hosts WHERE holder = ? AND wanted IS NOT NULL", me
+            )
         ]
 
 

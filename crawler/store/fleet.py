@@ -7,8 +7,8 @@ they have watched it stay silent for longer than that, each by its own monotonic
 import time
 from dataclasses import dataclass
 
-from crawler import clock
 from crawler.store.database import Database
+from crawler.support import clock
 
 LEASE = 5.0
 EXPIRY = 6.0
@@ -40,11 +40,18 @@ class Member:
         dismiss(db, self.id)
         self.id, self.beats = db.bump("epoch"), 0
         db.announce(self.id)
-        db.execute("INSERT INTO workers (id, task, seen_at) VALUES (?, ?, ?)", self.id, self.task, clock.now())
+        db.execute(
+            "INSERT INTO workers (id, task, seen_at) VALUES (?, ?, ?)",
+            self.id,
+            self.task,
+            clock.now(),
+        )
 
     def beat(self, db: Database) -> None:
         """Also fails if the last commit went through although its answer was lost, so nothing is applied twice."""
-        sql = "UPDATE workers SET beat = beat + 1, seen_at = ? WHERE id = ? AND beat = ? RETURNING 1"
+        sql = (
+            "UPDATE workers SET beat = beat + 1, seen_at = ? WHERE id = ? AND beat = ? RETURNING 1"
+        )
         if not db.execute(sql, clock.now(), self.id, self.beats):
             raise Deposed
         self.look_around(db)
@@ -53,7 +60,9 @@ class Member:
         # While this worker could not reach the store, the others probably could not either: count little of that.
         passed = min(time.monotonic() - self._looked_at, 1.0)
         peers = {}
-        for worker, beat, pages, task in db.execute("SELECT id, beat, pages, task FROM workers WHERE id <> ?", self.id):
+        for worker, beat, pages, task in db.execute(
+            "SELECT id, beat, pages, task FROM workers WHERE id <> ?", self.id
+        ):
             peer = Peer(beat, pages, task)
             if before := self.peers.get(worker):
                 peer.alive = before.alive or beat != before.beat

@@ -40,7 +40,9 @@ class Postgres(Database):
         try:
             self._address: dict[str, Any] = conninfo_to_dict(job.state or "")
         except psycopg.Error:  # its message quotes the URL
-            raise JobError("state is not a valid URL; write postgresql://user:password@host:5432/database") from None
+            raise JobError(
+                "state is not a valid URL; write postgresql://user:password@host:5432/database"
+            ) from None
         if "@" in f"{self._address.get('host')}{self._address.get('dbname')}":
             raise JobError("state: write an @ or a / in the password as %40 or %2F")
         number = zlib.crc32(job.name.encode())
@@ -61,7 +63,11 @@ class Postgres(Database):
             raise self._explained(error, lost=self._connection.closed) from None
 
     def has_schema(self) -> bool:
-        return bool(self.execute("SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = 'meta'", self._schema))
+        return bool(
+            self.execute(
+                "SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = 'meta'", self._schema
+            )
+        )
 
     def create_namespace(self) -> None:
         self.execute(f"CREATE SCHEMA IF NOT EXISTS {self._schema}")
@@ -77,11 +83,15 @@ class Postgres(Database):
             self._connection = psycopg.connect(autocommit=True, **(limits | self._address))
         except psycopg.Error as error:
             raise self._explained(error, lost=True) from None
-        self.execute("; ".join(f"SET {setting}" for setting in (*_SESSION, f"search_path = {self._schema}")))
+        self.execute(
+            "; ".join(f"SET {setting}" for setting in (*_SESSION, f"search_path = {self._schema}"))
+        )
 
     def _explained(self, error: psycopg.Error, lost: bool) -> StateError:
         cause = self._hide(str(error).partition("\n")[0])
-        return (Interrupted if lost else StateError)(f"the database {self.name} cannot be used: {cause}")
+        return (Interrupted if lost else StateError)(
+            f"the database {self.name} cannot be used: {cause}"
+        )
 
     def _unpack(self, columns: str) -> str:
         return _unpack(columns)
@@ -89,7 +99,9 @@ class Postgres(Database):
     def _begin(self, writing: bool) -> None:
         if self._connection.closed:
             self._connect()
-        self.execute(self._write_lock if writing else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        self.execute(
+            self._write_lock if writing else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        )
         if not writing:  # a reader holds no lock, and may take its time
             self.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
 
@@ -109,5 +121,7 @@ def _placeholders(sql: str) -> str:
 @lru_cache(maxsize=256)
 def _unpack(columns: str) -> str:
     pairs = (column.split(maxsplit=1) for column in columns.split(","))
-    fields = ", ".join(f"CAST(value ->> {number} AS {kind}) AS {name}" for number, (name, kind) in enumerate(pairs))
+    fields = ", ".join(
+        f"CAST(value ->> {number} AS {kind}) AS {name}" for number, (name, kind) in enumerate(pairs)
+    )
     return f"SELECT {fields} FROM jsonb_array_elements(CAST(? AS jsonb))"

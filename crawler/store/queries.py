@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from crawler.request import Fate
+from crawler.model.fate import Fate
 from crawler.store.database import Database, Row
 
 
@@ -56,7 +56,9 @@ def notes(db: Database) -> dict[str, int]:
 
 
 def changes(db: Database) -> dict[str, int]:
-    return dict(db.execute("SELECT change, count(*) FROM urls WHERE change IS NOT NULL GROUP BY change"))
+    return dict(
+        db.execute("SELECT change, count(*) FROM urls WHERE change IS NOT NULL GROUP BY change")
+    )
 
 
 def parked(db: Database, most: int) -> list[Row]:
@@ -83,7 +85,9 @@ def host_counts(db: Database) -> tuple[int, int]:
     """How many hosts the job has met, and how many of them are finished."""
     sql = "SELECT count(*), count(CASE WHEN queued > 0 THEN 1 END) FROM hosts WHERE crawled = 1"
     total, unfinished = db.execute(sql)[0]
-    held = db.value("SELECT count(*) FROM tallies, hosts WHERE fate = 'held' AND n > 0 AND name = host AND queued = 0")
+    held = db.value(
+        "SELECT count(*) FROM tallies, hosts WHERE fate = 'held' AND n > 0 AND name = host AND queued = 0"
+    )
     return total, total - unfinished - held
 
 
@@ -127,7 +131,9 @@ def url_by_id(db: Database, url_id: int) -> UrlFacts | None:
 
 def url_with_a_body(db: Database, host: str, url: str) -> UrlFacts | None:
     """A POST's key depends on its body, so it is looked for among its host's most recent URLs."""
-    return _one_url(db, "id > (SELECT max(id) FROM urls) - 200000 AND host || '' = ? AND url = ?", host, url)
+    return _one_url(
+        db, "id > (SELECT max(id) FROM urls) - 200000 AND host || '' = ? AND url = ?", host, url
+    )
 
 
 def _one_url(db: Database, condition: str, *params: Any) -> UrlFacts | None:
@@ -145,11 +151,16 @@ def robots_body(db: Database, origin: str) -> str | None:
 
 
 def statuses(db: Database) -> list[Row]:
-    return db.execute("SELECT status, count(*) FROM urls WHERE status IS NOT NULL GROUP BY status ORDER BY status")
+    return db.execute(
+        "SELECT status, count(*) FROM urls WHERE status IS NOT NULL GROUP BY status ORDER BY status"
+    )
 
 
 def retried_statuses(db: Database) -> list[Row]:
-    return db.execute("SELECT reason, count(*) FROM attempts WHERE reason LIKE ? GROUP BY 1 ORDER BY 1", "HTTP ___")
+    return db.execute(
+        "SELECT reason, count(*) FROM attempts WHERE reason LIKE ? GROUP BY 1 ORDER BY 1",
+        "HTTP ___",
+    )
 
 
 def answers_by_second(db: Database) -> list[Row]:

@@ -6,12 +6,14 @@ from contextlib import contextmanager
 
 import msgspec
 
-from crawler import clock
-from crawler.pace import LONGEST_WAIT
-from crawler.request import BEHIND, FIRST, Fate, Link, Request, read_plan
-from crawler.scope import TOO_DEEP, Scope
+from crawler.job.scope import TOO_DEEP, Scope
+from crawler.model.fate import Fate
+from crawler.model.queued import BEHIND, FIRST, Link, QueuedUrl
+from crawler.model.request import read_request
+from crawler.schedule.pace import LONGEST_WAIT
 from crawler.store.database import Database
 from crawler.store.repeats import Known, why_again
+from crawler.support import clock
 
 OTHER_HOST = "other host"
 _LINK = (
@@ -19,7 +21,7 @@ _LINK = (
     "fate TEXT, kind TEXT, reason TEXT, plan TEXT"
 )
 _AFRESH = f"fate = 'queued', kind = '', reason = '', attempts = 0, not_before = 0, rank = rank - attempts * {BEHIND}"
-_requests = msgspec.json.Decoder(list[Request])
+_rows = msgspec.json.Decoder(list[QueuedUrl])
 
 
 @contextmanager
@@ -58,7 +60,7 @@ class Queue:
                  SELECT host, fate, kind, count(*), min(rank) FROM new GROUP BY host, fate, kind"""
         for row in db.execute(sql, last):
             self.count(*row)
-        self._replan([link for link in links if link.plan and link.fate == Fate.QUEUED])
+        self._replan([link for link in links if link.request and link.fate == Fate.QUEUED])
         if self._scope.depth is not None:
             self._keep_ways([link for link in links if link.parent])
 
@@ -69,7 +71,11 @@ class Queue:
         if others := {name for (name,) in self._db.bulk("name TEXT", list(doubtful), sql)}:
             for link in links:
                 if link.host in others and not link.any_host and link.fate == Fate.QUEUED:
-                    link.fate, link.kind, link.reason = Fate.SKIPPED, OTHER_HOST, "its host is not in the job's scope"
+                    link.fate, link.kind, link.reason = (
+                        Fate.SKIPPED,
+                        OTHER_HOST,
+                        "its host is not in the job's scope",
+                    )
 
     def widen(self, host: str, seed_host: str) -> None:
         """A seed redirects to `host`, which joins the scope. It does not become trusted."""
@@ -93,7 +99,10 @@ class Queue:
         """Put the queued or skipped URLs that meet an SQL condition before the scope again."""
         sql = f"SELECT id, fate, kind, url, depth, plan FROM urls WHERE {condition}"
         rows = self._db.execute(sql, *params)
-        links = [self._scope.admit(url, depth, None, read_plan(plan)) for *_, url, depth, plan in rows]
+        links = [
+            self._scope.admit(url, depth, None, read_request(request))
+            for *_, url, depth, request in rows
+        ]
         self.confine(links)
         changes = []
         for (url_id, fate, kind, *_), link in zip(rows, links, strict=True):
@@ -150,7 +159,9 @@ class Queue:
 
     def _replan(self, links: list[Link]) -> None:
         """Queue known URLs anew, where they would otherwise miss what their links are for."""
-        firsts = {(link.host, link.key, link.parent): n for n, link in reversed(list(enumerate(links)))}
+        firsts = {
+            (link.host, link.key, link.parent): n for n, link in reversed(list(enumerate(links)))
+        }
         keys = [(n, links[n].host, links[n].key) for n in sorted(firsts.values())]
         sql = """SELECT r.n, id, fate, kind, depth, parent, plan FROM r CROSS JOIN urls
                  WHERE urls.host = r.host AND urls.key = r.key"""
@@ -165,16 +176,29 @@ class Queue:
                     """UPDATE urls SET fate = 'queued', kind = '', reason = '', attempts = 0, plan = ?, rank = ?,
                        etag = NULL, modified = NULL, digest = CASE WHEN change = 'new' THEN NULL
                        WHEN digest > 0 THEN digest + ? ELSE digest END WHERE id = ?""",
-                    *(link.plan, link.rank, int(cause == "new data"), known.id),  # new data makes a page changed
+                    *(
+                        link.request,
+                        link.rank,
+                        int(cause == "new data"),
+                        known.id,
+                    ),  # new data makes a page changed
                 )
 
     def _forget_bounces(self, condition: str, *params: object) -> None:
         """A URL that stands in its own redirect chain starts without that, or its visits would add up to a loop."""
-        sql = f"SELECT id, url, plan FROM urls WHERE ({condition}) AND replace(plan, url, '') <> plan"
+        sql = (
+            f"SELECT id, url, plan FROM urls WHERE ({condition}) AND replace(plan, url, '') <> plan"
+        )
         for url_id, url, stored in self._db.execute(sql, *params):
-            if url in (plan := read_plan(stored)).chain:
-                plan = msgspec.structs.replace(plan, chain=plan.chain[: plan.chain.index(url)])
-                self._db.execute("UPDATE urls SET plan = ? WHERE id = ?", msgspec.json.encode(plan).decode(), url_id)
+            if url in (request := read_request(stored)).chain:
+                request = msgspec.structs.replace(
+                    request, chain=request.chain[: request.chain.index(url)]
+                )
+                self._db.execute(
+                    "UPDATE urls SET plan = ? WHERE id = ?",
+                    msgspec.json.encode(request).decode(),
+                    url_id,
+                )
 
     def _keep_ways(self, links: list[Link]) -> None:
         self._db.bulk(
@@ -186,7 +210,7 @@ class Queue:
         self.shorten(list({link.parent for link in links if link.parent}))
 
 
-def load(db: Database, hosts: Sequence[str], most: int) -> dict[str, list[Request]]:
+def load(db: Database, hosts: Sequence[str], most: int) -> dict[str, list[QueuedUrl]]:
     """The best `most` queued URLs of each host, best last."""
     fields = db.json_rows.format(
         "rank, id, url, depth, (SELECT p.url FROM urls p WHERE p.id = u.parent), "
@@ -196,11 +220,11 @@ def load(db: Database, hosts: Sequence[str], most: int) -> dict[str, list[Reques
                   SELECT * FROM urls WHERE host = r.name AND fate = 'queued' ORDER BY rank, id LIMIT ?) u) FROM r"""
     loaded, latest = {}, clock.now() + LONGEST_WAIT
     for host, rows in db.bulk("name TEXT", [(host,) for host in hosts], sql, most):
-        loaded[host] = requests = _requests.decode(rows or "[]")
-        requests.sort(key=lambda request: (request.rank, request.id), reverse=True)
-        for request in requests:
-            if request.not_before > latest:  # the clock has been set back since
-                request.not_before = 0
-            if request.stored_plan:
-                request.plan = read_plan(request.stored_plan)
+        loaded[host] = requests = _rows.decode(rows or "[]")
+        requests.sort(key=lambda queued: (queued.rank, queued.id), reverse=True)
+        for queued in requests:
+            if queued.not_before > latest:  # the clock has been set back since
+                queued.not_before = 0
+            if queued.stored_request:
+                queued.request = read_request(queued.stored_request)
     return loaded

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from crawler.request import Fate, Link, read_plan
+from crawler.model.fate import Fate
+from crawler.model.queued import Link
+from crawler.model.request import read_request
 
 
 class Known(NamedTuple):
@@ -11,16 +13,18 @@ class Known(NamedTuple):
     kind: str
     depth: int
     parent: int | None
-    plan: str | None
+    request: str | None
 
 
 def why_again(known: Known, link: Link) -> str | None:
     """Why a URL that is known already must take the link's plan, if it must."""
     waiting = known.fate in (Fate.QUEUED, Fate.SKIPPED)
-    if waiting and known.plan == link.plan:
+    if waiting and known.request == link.request:
         return None
-    old, new = read_plan(known.plan), read_plan(link.plan)
-    same_source = known.parent == link.parent  # so that page has been handled again, as in a refresh
+    old, new = read_request(known.request), read_request(link.request)
+    same_source = (
+        known.parent == link.parent
+    )  # so that page has been handled again, as in a refresh
     visited = known.fate in (Fate.DONE, Fate.REDIRECTED) and known.depth > 0
     if same_source and new.repeatable and (new.route, new.data) != (old.route, old.data):
         return "new data"

@@ -1,12 +1,12 @@
 """The tables. Times are seconds since 1970; flags are 0 or 1."""
 
-import re
 import uuid
 
 from crawler.errors import JobError, StateError
+from crawler.store import records
 from crawler.store.database import Database
 
-VERSION = 1
+VERSION = 2
 
 _TABLES = """
 CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -85,12 +85,6 @@ CREATE TABLE workers (
 
 CREATE TABLE robots (origin TEXT PRIMARY KEY, body TEXT NOT NULL, read_at FLOAT NOT NULL, life FLOAT NOT NULL);
 CREATE TABLE cookies (site TEXT PRIMARY KEY, jar TEXT NOT NULL);
-
--- Output files are views of these two.
-CREATE TABLE records (id {serial}, url BIGINT NOT NULL, body TEXT NOT NULL);
-CREATE INDEX records_url ON records (url);
-CREATE TABLE captures (id {serial}, body BYTEA NOT NULL);
-CREATE TABLE marks (id {serial}, path TEXT NOT NULL, mark TEXT NOT NULL)
 """
 
 
@@ -99,7 +93,17 @@ def ensure_schema(db: Database, job_name: str, create: bool) -> None:
     if version is None and not create:
         raise JobError(f"there is no state at {db.name}; the job has not run yet")
     if (version := version or db.write(_create, job_name)) > VERSION:
-        raise StateError(f"the state {db.name} has format {version}, and this release reads {VERSION}; upgrade crawler")
+        raise StateError(
+            f"the state {db.name} has format {version}, and this release reads {VERSION}; upgrade crawler"
+        )
+    if version < VERSION:
+        db.write(_migrate)
+
+
+def _migrate(db: Database) -> None:
+    if _version(db) == 1:
+        records.migrate(db)
+        db.set("version", VERSION)
 
 
 def _version(db: Database) -> int | None:
@@ -110,8 +114,8 @@ def _create(db: Database, job_name: str) -> int:
     if made_meanwhile := _version(db):
         return made_meanwhile
     db.create_namespace()
-    for statement in re.sub("--.*", "", _TABLES).format(serial=db.serial).split(";"):
-        db.execute(statement)
+    db.script(_TABLES)
+    db.script(records.TABLES)
     for name, value in {"version": VERSION, "name": job_name, "id": uuid.uuid4().hex}.items():
         db.set(name, value)
     return VERSION

@@ -12,7 +12,12 @@ from crawler.errors import JobError, StateError
 from crawler.store.database import Database, Row
 
 FILE_NAME = "state.sqlite"
-_SETTINGS = ("journal_mode = WAL", "synchronous = NORMAL", "cache_size = -16000", "wal_autocheckpoint = 8000")
+_SETTINGS = (
+    "journal_mode = WAL",
+    "synchronous = NORMAL",
+    "cache_size = -16000",
+    "wal_autocheckpoint = 8000",
+)
 _ADVICE = {
     "SQLITE_FULL": "free some disk space, then run the same command",
     "SQLITE_IOERR": "check the disk and its free space, then run the same command",
@@ -33,18 +38,26 @@ class Sqlite(Database):
         self.locks = Path(folder) if folder else None
         self._alive: BaseFileLock | None = None
         if sqlite3.sqlite_version_info < (3, 35):
-            raise StateError(f"SQLite 3.35 or newer is needed; this Python has {sqlite3.sqlite_version}")
+            raise StateError(
+                f"SQLite 3.35 or newer is needed; this Python has {sqlite3.sqlite_version}"
+            )
         if self.locks and not create and not (self.locks / FILE_NAME).exists():
             raise JobError(f"there is no state at {folder}; the job has not run yet")
         try:
             if self.locks:
-                self.locks.mkdir(0o700, parents=True, exist_ok=True)  # it holds cookies and form bodies
+                self.locks.mkdir(
+                    0o700, parents=True, exist_ok=True
+                )  # it holds cookies and form bodies
             # Given no name, SQLite spills to a file that it deletes by itself.
             path = self.locks / FILE_NAME if self.locks else ""
-            self._connection = sqlite3.connect(path, timeout=3600, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                path, timeout=3600, isolation_level=None, check_same_thread=False
+            )
             self._configure()
         except OSError as error:
-            raise StateError(f"the state folder {folder} cannot be made: {error.strerror}") from None
+            raise StateError(
+                f"the state folder {folder} cannot be made: {error.strerror}"
+            ) from None
         except sqlite3.Error as error:
             raise self._explained(error) from None
 
@@ -94,7 +107,9 @@ class Sqlite(Database):
 
     def _explained(self, error: sqlite3.Error) -> StateError:
         advice = _ADVICE.get("_".join(getattr(error, "sqlite_errorname", "").split("_")[:2]))
-        return StateError(f"the state {self.name} cannot be used: {error}" + (f"; {advice}" if advice else ""))
+        return StateError(
+            f"the state {self.name} cannot be used: {error}" + (f"; {advice}" if advice else "")
+        )
 
     def _unpack(self, columns: str) -> str:
         return _unpack(columns)
@@ -114,5 +129,7 @@ class Sqlite(Database):
 @cache
 def _unpack(columns: str) -> str:
     names = (column.split()[0] for column in columns.split(","))
-    fields = ", ".join(f"json_extract(value, '$[{number}]') AS {name}" for number, name in enumerate(names))
+    fields = ", ".join(
+        f"json_extract(value, '$[{number}]') AS {name}" for number, name in enumerate(names)
+    )
     return f"SELECT {fields} FROM json_each(?)"

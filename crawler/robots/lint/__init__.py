@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from crawler import urls
+from crawler.model import urls
 from crawler.robots import lines
 from crawler.robots.lint.findings import LEVELS, Finding, finding
 from crawler.robots.lint.groups import check_groups
@@ -21,7 +21,9 @@ def lint(body: bytes, url: str | None = None) -> list[Finding]:
     findings = list(check_file(body, url))
     fields, written = list(lines.read(body)), lines.split(body)
     if any(each.code in ("utf-16", "html") for each in findings):
-        fields = [line for line in fields if line[1]]  # that one finding covers all that is unreadable
+        fields = [
+            line for line in fields if line[1]
+        ]  # that one finding covers all that is unreadable
     for line in fields:
         findings += check_line(line, written[line[0] - 1])
     return _folded([*findings, *check_groups(body, fields, written), *_check_age(fields)])
@@ -43,7 +45,11 @@ def _check_age(fields: list[lines.Line]) -> Iterator[Finding]:
     first: dict[str, int] = {}
     for number, field, _, value in fields:
         if field in ("allow", "disallow"):
-            for feature, used in (("Allow", field == "allow"), ("*", b"*" in value), ("$", value.endswith(b"$"))):
+            for feature, used in (
+                ("Allow", field == "allow"),
+                ("*", b"*" in value),
+                ("$", value.endswith(b"$")),
+            ):
                 if used:
                     first.setdefault(feature, number)
     if first:

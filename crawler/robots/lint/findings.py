@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from crawler.robots.lines import text
-from crawler.text import printable, shorten
+from crawler.support.text import printable, shorten
 
 # An error: a line does not do what it says. A warning: it probably does not do what was meant. A note: no harm.
 Level = Literal["error", "warning", "note"]
@@ -66,7 +66,12 @@ CATALOGUE: dict[str, tuple[Level, str, str, str]] = {
         "This crawler and Google's accept that; others skip the line.",
         "Write {field}: {value}",
     ),
-    "unreadable-field": ("error", "{name} is not read as {field}.", "The line is ignored.", "Start it with {field}:"),
+    "unreadable-field": (
+        "error",
+        "{name} is not read as {field}.",
+        "The line is ignored.",
+        "Start it with {field}:",
+    ),
     "unknown-field": (
         "warning",
         "{name} is not a robots.txt field.",
@@ -109,7 +114,12 @@ CATALOGUE: dict[str, tuple[Level, str, str, str]] = {
         "It applies to no crawler.",
         "Put User-agent: * above it.",
     ),
-    "full-url": ("error", "{value} is a full URL, not a path.", "The rule matches nothing.", "Write {field}: {path}"),
+    "full-url": (
+        "error",
+        "{value} is a full URL, not a path.",
+        "The rule matches nothing.",
+        "Write {field}: {path}",
+    ),
     "no-leading-slash": (
         "error",
         "{value} does not start with a slash.",
@@ -134,7 +144,12 @@ CATALOGUE: dict[str, tuple[Level, str, str, str]] = {
         "A rule already matches all that starts with it; the * only counts towards its length.",
         "Write {field}: {path}",
     ),
-    "bad-value": ("error", "{value} is not a {field} value.", "The line is ignored.", "Write it as in {example}"),
+    "bad-value": (
+        "error",
+        "{value} is not a {field} value.",
+        "The line is ignored.",
+        "Write it as in {example}",
+    ),
     "relative-sitemap": (
         "warning",
         "The sitemap {value} is not a full URL.",

@@ -19,12 +19,18 @@ def check_groups(body: bytes, fields: list[lines.Line], written: list[bytes]) ->
             yield finding("outside-group", number, field=field.capitalize())
     yield from _check_runs(fields, written)
 
-    agents = {number: lines.token(lines.text(value)) for number, field, _, value in fields if field == "user-agent"}
+    agents = {
+        number: lines.token(lines.text(value))
+        for number, field, _, value in fields
+        if field == "user-agent"
+    }
     named: dict[str, list[Group]] = {}
     for group in RobotsTxt.parse(body).groups:
         for token, number in group.agents.items():
             if earlier := named.setdefault(token, []):
-                yield finding("merged-groups", number, agent=agents[number], line=earlier[0].agents[token])
+                yield finding(
+                    "merged-groups", number, agent=agents[number], line=earlier[0].agents[token]
+                )
             earlier.append(group)
 
     # Agents with the same groups have the same rules, so the first of them stands for all.
@@ -42,8 +48,12 @@ def check_groups(body: bytes, fields: list[lines.Line], written: list[bytes]) ->
         yield from _check_rules(agents[number], rules, matcher)
         for pattern, rule in islice(closed, 5 * _MOST_RULES // len(alike)):
             best = _covering(matcher, pattern)
-            if best is None or (best[2] and not best[3].strip(b"/*")):  # a narrower Allow is an exception by intent
-                yield finding("inherits-nothing", number, agent=agents[number], line=rule.line, rule=rule)
+            if best is None or (
+                best[2] and not best[3].strip(b"/*")
+            ):  # a narrower Allow is an exception by intent
+                yield finding(
+                    "inherits-nothing", number, agent=agents[number], line=rule.line, rule=rule
+                )
                 break
 
 
@@ -56,10 +66,21 @@ def _check_runs(fields: list[lines.Line], written: list[bytes]) -> Iterator[Find
         if field in ("allow", "disallow"):
             earlier = None
         elif field == "user-agent":
-            if earlier and not between and not all(map(bytes.strip, written[earlier[0] : number - 1])):
+            if (
+                earlier
+                and not between
+                and not all(map(bytes.strip, written[earlier[0] : number - 1]))
+            ):
                 between = "a blank line"
             if earlier and between and earlier[3].lower() != value.lower():
-                yield finding("shared-group", number, agent=value, earlier=earlier[3], between=between, line=earlier[0])
+                yield finding(
+                    "shared-group",
+                    number,
+                    agent=value,
+                    earlier=earlier[3],
+                    between=between,
+                    line=earlier[0],
+                )
             earlier, between = line, ""
         else:
             between = f"a {field.capitalize()} line" if field else "another line"
@@ -71,7 +92,10 @@ def _closed_by(rules: list[lines.Line]) -> list[tuple[str, Rule]]:
     return [
         (pattern, rule_of(entry))
         for pattern, entry in map(ranked, rules)
-        if not entry[2] and pattern[0] in "/*" and pattern.strip("/*") and _covering(matcher, pattern) == entry
+        if not entry[2]
+        and pattern[0] in "/*"
+        and pattern.strip("/*")
+        and _covering(matcher, pattern) == entry
     ]
 
 
@@ -79,7 +103,13 @@ def _check_rules(agent: str, rules: list[lines.Line], matcher: Matcher) -> Itera
     for pattern, entry in map(ranked, rules):
         rule, best = rule_of(entry), _covering(matcher, pattern)
         if not rule.allow and pattern in (ROBOTS_TXT, ROBOTS_TXT[:-1]):
-            yield finding("never-decides", rule.line, rule=rule, agent=agent, cause="/robots.txt is always allowed")
+            yield finding(
+                "never-decides",
+                rule.line,
+                rule=rule,
+                agent=agent,
+                cause="/robots.txt is always allowed",
+            )
         if best is None or best == entry:
             continue
         winner = rule_of(best)
@@ -97,4 +127,6 @@ def _covering(matcher: Matcher, pattern: str) -> Entry | None:
     """The best rule that matches all that `pattern` does: take it for a path, in which only a `*` can match a `*`."""
     path = pattern if pattern.endswith("$") else f"{pattern}*$"
     best = matcher.best(path)
-    return best if best and matches(pattern_of(best[3]), path) else None  # never one that was only taken to match
+    return (
+        best if best and matches(pattern_of(best[3]), path) else None
+    )  # never one that was only taken to match

@@ -18,11 +18,14 @@ _EXAMPLES = {
 }
 # After a space or a mark, or else run together with the value, as when a line break was lost.
 _DIRECTIVE = re.compile(
-    rb"(?i:(?:^|(?<=[\s,;*]))(%b)\s*:|(user-agent|disallow|allow|sitemap): )" % "|".join(_KNOWN).encode()
+    rb"(?i:(?:^|(?<=[\s,;*]))(%b)\s*:|(user-agent|disallow|allow|sitemap): )"
+    % "|".join(_KNOWN).encode()
 )
 _FULL_URL = re.compile(rb"/?https?://[^/]*(.*)|www\.[^/]+(/.*)", re.IGNORECASE)
 _SECOND_PATH = re.compile(rb"\s[/*]|[,;]\s*/.")
-_CRAWLER = re.compile(r"compatible; ?(?!MSIE)([\w-]+)|\b([\w-]{1,40}(?:bot|spider|crawler))\b", re.IGNORECASE)
+_CRAWLER = re.compile(
+    r"compatible; ?(?!MSIE)([\w-]+)|\b([\w-]{1,40}(?:bot|spider|crawler))\b", re.IGNORECASE
+)
 
 
 def check_line(line: lines.Line, written: bytes) -> Iterator[Finding]:
@@ -45,8 +48,14 @@ def check_line(line: lines.Line, written: bytes) -> Iterator[Finding]:
     elif field == "sitemap":
         if value and not value.lower().startswith((b"http://", b"https://")):
             yield finding("relative-sitemap", number, value=value)
-    elif not (signals.in_robots(value)[1] if field.startswith("content-") else lines.seconds(field, value) is not None):
-        yield finding("bad-value", number, field=title, value=value or "Nothing", example=_EXAMPLES[field])
+    elif not (
+        signals.in_robots(value)[1]
+        if field.startswith("content-")
+        else lines.seconds(field, value) is not None
+    ):
+        yield finding(
+            "bad-value", number, field=title, value=value or "Nothing", example=_EXAMPLES[field]
+        )
 
 
 def _unknown(number: int, name: bytes) -> Finding:
@@ -89,6 +98,8 @@ def _check_path(number: int, field: str, value: bytes) -> Iterator[Finding]:
     elif b"$" in value[:-1]:
         yield finding("inner-dollar", number, value=value)
     elif value.endswith(b"*"):
-        yield finding("final-star", number, field=field, value=value, path=value.rstrip(b"*") or "/")
+        yield finding(
+            "final-star", number, field=field, value=value, path=value.rstrip(b"*") or "/"
+        )
     if lines.text(value).encode() != value:
         yield finding("not-utf-8", number, value=value)

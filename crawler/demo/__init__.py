@@ -1,1 +1,0 @@
-"""A small site to try the crawler on."""

@@ -1,0 +1,40 @@
+"""What one attempt at a URL brought."""
+
+from msgspec import Struct
+
+from crawler.model.fate import Fate
+from crawler.model.queued import Link, QueuedUrl
+from crawler.model.record import Record
+
+GONE = -1  # the digest of a page that a refresh no longer found
+
+
+class Outcome(Struct, gc=False):
+    """All that one attempt at a request brought. It is committed whole or not at all."""
+
+    queued: QueuedUrl
+    fate: Fate
+    kind: str = ""  # a short name to count it under
+    reason: str = ""
+    status: int | None = None
+    attempted: bool = False  # whether it used up one of the URL's attempts
+    not_before: float = 0
+    etag: str | None = None
+    modified: str | None = None
+    digest: int | None = None  # of the body. None keeps the stored one, and its validators
+    links: list[Link] = []
+    records: list[Record] | None = None  # in place of the URL's earlier ones. None keeps those
+    capture: bytes | None = None  # WARC records
+    counts: dict[str, int] = {}  # the job's counters, and what to add to each
+    moved_to: str | None = None  # the host that a seed redirects to
+    revisit: str | None = None  # a login page, to be queued again
+
+    @property
+    def change(self) -> str | None:
+        """How the page differs from the last visit."""
+        before = None if self.queued.digest == GONE else self.queued.digest
+        if self.digest is None:
+            return None
+        if self.digest == GONE:
+            return None if before is None else "gone"
+        return "new" if before is None else "unchanged" if before == self.digest else "changed"

@@ -1,0 +1,50 @@
+"""A URL on its way into the store's queue, and on its way out."""
+
+from msgspec import Struct
+
+from crawler.model.fate import Fate
+from crawler.model.request import PLAIN, Request
+
+FIRST = -(1 << 43)  # the rank of a redirect's target
+BEHIND = 1 << 45  # added for each failed attempt, so that a retry waits behind every untried URL
+
+
+def rank(depth: int, priority: int = 0) -> int:
+    """A host's URLs go lowest rank first: by priority, then breadth first."""
+    return min(depth, (1 << 20) - 1) - (priority << 20)
+
+
+class Link(Struct, array_like=True, gc=False):
+    """A URL on its way into the store."""
+
+    host: str
+    key: int
+    url: str
+    depth: int
+    parent: int | None
+    rank: int
+    fate: Fate = Fate.QUEUED
+    kind: str = ""
+    reason: str = ""
+    request: str | None = None  # a Request, as JSON
+    any_host: bool = (
+        False  # otherwise its host must be a seed's, which only the store knows for the whole fleet
+    )
+
+
+class QueuedUrl(Struct, array_like=True, gc=False):
+    """A queued URL, as loaded from the store."""
+
+    rank: int
+    id: int
+    url: str
+    depth: int = 0
+    referrer: str | None = None
+    attempts: int = 0
+    not_before: float = 0
+    sent: int = 0  # an unrepeatable request that may have left already
+    etag: str | None = None
+    modified: str | None = None
+    digest: int | None = None
+    stored_request: str | None = None
+    request: Request = PLAIN

@@ -1,0 +1,49 @@
+"""How a URL is to be requested, and what is to be done with the answer."""
+
+from hashlib import blake2b
+from typing import Any, Literal
+
+from msgspec import Struct, json
+
+MOST_PRIORITY = 1_000_000
+
+
+class Request(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """How a request differs from the plain GET of a link that the crawler found by itself."""
+
+    # A "survey" is never sent. It waits at the robots gate, then queues the sitemaps that its origin names.
+    kind: Literal["page", "file", "sitemap", "survey"] = "page"
+    chosen: bool = False  # a handler asked for it
+    route: str | None = None
+    data: Any = None
+    priority: int = 0
+    render: bool = False
+    method: str = "GET"
+    body: bytes = b""
+    headers: dict[str, str] = {}
+    repeatable: bool = True  # whether it may be sent twice
+    login: bool = False  # it sends a password, or is redirected from a request that did
+    login_page: str | None = None  # the page whose form it answers
+    chain: tuple[str, ...] = ()  # the URLs that redirected here, or the sitemap indexes above
+    referrer: str | None = None  # of the chain's first URL
+    salt: str = ""  # sets the target of a redirected POST or download apart from a plain visit to the same URL
+
+    @property
+    def routed(self) -> bool:
+        """Whether a plain visit to the same URL would be no substitute."""
+        return bool(self.route or self.data is not None or self.render or self.kind != "page")
+
+    def fingerprint(self, url: str) -> str:
+        return blake2b(f"{self.method} {url}\n".encode() + self.body, digest_size=12).hexdigest()
+
+
+PLAIN = Request()
+_requests = json.Decoder(Request)
+
+
+def read_request(stored: str | None) -> Request:
+    return _requests.decode(stored) if stored else PLAIN
+
+
+def is_public_header(name: str) -> bool:
+    return name.lower().startswith("accept") or name.lower() in ("user-agent", "from")
