@@ -245,6 +245,20 @@ def test_size_is_near_the_memory_held_and_other_groups_are_let_go(rule):
     assert held / 2 < kept.size < held * 2
 
 
+def test_300_rules_weigh_under_20_kb():
+    rules = [f"Disallow: /shut{n}/{'' if n % 3 else '*.php$'}" for n in range(300)]
+    gc.collect()
+    tracemalloc.start()
+    try:
+        kept = policy(*rules)
+        gc.collect()
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 20_000
+    assert kept.size == pytest.approx(held, rel=0.1)
+
+
 def test_nothing_heavy_is_imported():
     code = "import sys, crawler.robots; print({'aiohttp', 'asyncio', 'msgspec', 'rich'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
@@ -266,7 +280,7 @@ def test_verdicts_agree_with_regular_expressions(rules, tail, indexed):
     matching = [
         (len(text), allow) for allow, text in rules if re.match(text.replace("*", ".*"), path)
     ]
-    filler = ["Disallow: /*" + "z" * 6000] * indexed
+    filler = ["Disallow: /*" + "z" * 16_000] * indexed
     ours = policy(
         *(f"{'Allow' if allow else 'Disallow'}: {text}" for allow, text in rules), *filler
     )

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from crawler.robots import lines, signals
-from crawler.robots.matching import Entry, Matcher, matches
+from crawler.robots.matching import Matcher, matches
 from crawler.robots.paths import ROBOTS_TXT, path_of, pattern_of
+from crawler.robots.table import Entry, Ranked
 from crawler.support.text import counted, printable, shorten
 
 
@@ -67,7 +68,7 @@ class Policy:
         self.group_lines = group_lines
         #: Seconds between requests: the largest Crawl-delay or Request-rate, else 0. It may be infinite.
         self.delay = 0.0
-        usage: dict[str, list[tuple[str, Entry]]] = {}
+        usage: dict[str, list[Ranked]] = {}
         for number, field, _, value in requests:
             if field in ("crawl-delay", "request-rate"):
                 self.delay = max(self.delay, lines.seconds(field, value) or 0.0)
@@ -122,7 +123,7 @@ class Policy:
         }
 
 
-def ranked(rule: lines.Line) -> tuple[str, Entry]:
+def ranked(rule: lines.Line) -> Ranked:
     """The longest pattern wins, and Allow wins a tie (RFC 9309, section 2.2.2)."""
     number, field, _, value = rule
     pattern = pattern_of(value)

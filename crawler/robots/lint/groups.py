@@ -5,10 +5,11 @@ from itertools import islice, takewhile
 
 from crawler.robots import lines
 from crawler.robots.lint.findings import Finding, finding
-from crawler.robots.matching import Entry, Matcher, matches
+from crawler.robots.matching import Matcher, matches
 from crawler.robots.parser import Group, RobotsTxt
 from crawler.robots.paths import ROBOTS_TXT, pattern_of
 from crawler.robots.policy import Rule, ranked, rule_of
+from crawler.robots.table import Entry
 
 _MOST_RULES = 200_000  # to compare in all. Only a file that merges one huge group with many others comes near it
 
