@@ -39,6 +39,8 @@ class Scope(Section):
     exclude: Patterns = []
     ignore_params: list[str] = []
     sitemaps: bool = False
+    sitemap_include: Patterns = []
+    sitemap_exclude: Patterns = []
     follow_links: bool = True
     depth: Count | None = None
     exhaustive: bool = False
@@ -48,9 +50,8 @@ class Politeness(Section):
     delay: Seconds = 1.0
     per_host: Positive = 1
     per_address: Positive = 8
-    robots_ttl: Annotated[float, Meta(ge=0, le=86400)] = (
-        86400  # RFC 9309, section 2.4: a day at most
-    )
+    # RFC 9309, section 2.4: a day at most.
+    robots_ttl: Annotated[float, Meta(ge=0, le=86400)] = 86400
 
 
 class Limits(Section):
@@ -140,6 +141,7 @@ class Job(Section):
     name: str = "job"
     state: str | None = None
     handlers: str | None = None
+    args: dict[str, Any] = {}
     agent: Agent = field(default_factory=Agent)
     scope: Scope = field(default_factory=Scope)
     politeness: Politeness = field(default_factory=Politeness)

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from crawler.errors import LoggedOut
+from crawler.errors import LoggedOut, Walled
 
 
 class Fate(StrEnum):
@@ -18,10 +18,11 @@ class Fate(StrEnum):
 
 
 PAGE_FATES = (Fate.DONE, Fate.WITHHELD, Fate.FAILED)  # what page limits count
-HANDLER_FAILED, MISSING_FIELD, LOGIN_FAILED = "handler failed", "missing field", "login failed"
-OUR_FAILURES = {
-    HANDLER_FAILED,
-    MISSING_FIELD,
-    LOGIN_FAILED,
-    LoggedOut.kind,
-}  # the kinds that make a run incomplete
+
+# Kinds of failure.
+HANDLER_FAILED = "handler failed"
+MISSING_FIELD = "missing field"
+LOGIN_FAILED = "login failed"
+NO_SUCH_HOST = "no such host"
+# Those that make a run incomplete: the page is there, and the user can do something to get it.
+OUR_FAILURES = {HANDLER_FAILED, MISSING_FIELD, LOGIN_FAILED, LoggedOut.kind, Walled.kind}

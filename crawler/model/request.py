@@ -11,7 +11,7 @@ MOST_PRIORITY = 1_000_000
 class Request(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """How a request differs from the plain GET of a link that the crawler found by itself."""
 
-    # A "survey" is never sent. It waits at the robots gate, then queues the sitemaps that its origin names.
+    # A "survey" is never sent. It waits at the robots gate, then queues its origin's sitemaps.
     kind: Literal["page", "file", "sitemap", "survey"] = "page"
     chosen: bool = False  # a handler asked for it
     route: str | None = None
@@ -26,12 +26,19 @@ class Request(Struct, frozen=True, omit_defaults=True, kw_only=True):
     login_page: str | None = None  # the page whose form it answers
     chain: tuple[str, ...] = ()  # the URLs that redirected here, or the sitemap indexes above
     referrer: str | None = None  # of the chain's first URL
-    salt: str = ""  # sets the target of a redirected POST or download apart from a plain visit to the same URL
+    # Sets the target of a redirected POST or download apart from a plain visit to the same URL.
+    salt: str = ""
+    key: str | None = None  # what makes it new on its host, in place of method, URL and body
+    redirects: bool = True  # False makes a redirect the final answer
+    archive: bool = True  # False keeps its answer out of the WARC file
+    indexed: bool = False  # it is a sitemap that a sitemap index lists
 
     @property
     def routed(self) -> bool:
         """Whether a plain visit to the same URL would be no substitute."""
-        return bool(self.route or self.data is not None or self.render or self.kind != "page")
+        if self.route or self.data is not None:
+            return True
+        return self.render or self.kind != "page" or not self.redirects
 
     def fingerprint(self, url: str) -> str:
         return blake2b(f"{self.method} {url}\n".encode() + self.body, digest_size=12).hexdigest()
@@ -46,4 +53,5 @@ def read_request(stored: str | None) -> Request:
 
 
 def is_public_header(name: str) -> bool:
+    """Whether a header may go to any site. Any other may be a secret."""
     return name.lower().startswith("accept") or name.lower() in ("user-agent", "from")
