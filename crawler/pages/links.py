@@ -1,61 +1,118 @@
-"""A document's links and robots tags, as a browser reads them."""
+"""Where a page leads, as a browser reads it. This runs for every page, so it is kept lean."""
 
 import codecs
 import re
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import NamedTuple, cast
+from typing import cast
 from urllib.parse import quote
 
-from turbohtml import Document, Namespace, XPath
+from msgspec import Struct
+from turbohtml import Document, Element, Namespace, XPath
 
-from crawler.model import urls
-
-_ANCHORS = XPath("//a/@href")
+_HREFS = XPath("//a/@href")
+_RELS = XPath("//a/@rel")
 _EMBEDDED = XPath("//img/@src | //source/@src | //video/@src | //audio/@src | //embed/@src")
-_LINKING = {"area": "href", "frame": "src", "iframe": "src"}
-_TAGS = ("title", "meta", "base", *_LINKING)
+_OUTLINED = ("title", "meta", "link", "base", "area", "frame", "iframe")
+_LINK_HEADER = re.compile(r'<([^<>]*)>((?:[^,"<]|"[^"]*")*)')
+_PARAMETER = re.compile(r';\s*([\w*-]+)\s*=\s*(?:"([^"]*)"|([^\s;]*))')
+_REFRESH = re.compile(
+    r"\s*(?P<delay>[0-9.]+)(?=[\s;,])\s*[;,]?\s*(?:url\s*=\s*)?"
+    r"""(?:"(?P<double>[^"]*)|'(?P<single>[^']*)|(?P<bare>.*))""",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
-class Outline(NamedTuple):
-    title: str | None
-    base: str
-    metas: list[tuple[str, str]]
-    references: list[str]  # other than anchors
+class Outline(Struct, gc=False):
+    """What the few elements that matter to every page say. URLs are as written."""
+
+    title: str | None = None
+    base: str | None = None
+    refresh: str | None = None  # the content of <meta http-equiv=refresh>
+    metas: list[tuple[str, str]] = []
+    references: list[str] = []  # frames and <link rel=next>
+    areas: list[Element] = []
 
 
-def outline(document: Document, url: str) -> Outline:
-    """One pass over the few elements that matter to every page."""
-    title = base = None
-    refreshes = False
-    metas, references = [], []
-    for element in document.iter_elements(_TAGS):
+def outline(document: Document) -> Outline:
+    found = Outline()
+    for element in document.iter_elements(_OUTLINED):
         tag = element.tag
-        if tag == "meta":
-            if name := element.attr("name"):
-                metas.append((name, element.attr("content") or ""))
-            elif (element.attr("http-equiv") or "").lower() == "refresh":
-                refreshes = True
+        if tag == "link":
+            rel = element.attr("rel")
+            if rel and "next" in rel.lower() and has_rel(element, "next"):
+                found.references.append(element.attr("href") or "")
+        elif tag == "meta":
+            name = element.attr("name")
+            if name:
+                found.metas.append((name, element.attr("content") or ""))
+            elif found.refresh is None and is_refresh(element):
+                found.refresh = element.attr("content")
         elif tag == "title":
-            if title is None and element.namespace is Namespace.HTML:
-                title = " ".join(element.text.split())
+            if found.title is None and element.namespace is Namespace.HTML:
+                found.title = " ".join(element.text.split())
         elif tag == "base":
-            base = element.attr("href") if base is None else base
-        elif reference := element.attr(_LINKING[tag]):
-            references.append(reference)
-    base = (base and urls.resolve(base, url)) or url
-    if refreshes and (refresh := document.meta_refresh(base)):
-        references.append(refresh[1])
-    return Outline(title, base, metas, references)
+            if found.base is None:
+                found.base = element.attr("href")
+        elif tag == "area":
+            found.areas.append(element)
+        elif element.attr("src"):
+            found.references.append(element.attr("src") or "")
+    return found
 
 
-def references(document: Document, more: list[str]) -> list[str]:
-    """The distinct links as written, in order, less their fragments."""
-    found = dict.fromkeys(
-        [href.partition("#")[0] for href in cast(list[str], _ANCHORS(document)) + more]
+def has_rel(element: Element, word: str) -> bool:
+    return word in (element.attr("rel") or "").lower().split()
+
+
+def is_refresh(meta: Element) -> bool:
+    """Whether a browser that runs scripts would act on this tag."""
+    if (meta.attr("http-equiv") or "").lower() != "refresh":
+        return False
+    return meta.closest("noscript, template") is None
+
+
+def read_refresh(content: str) -> tuple[float, str] | None:
+    """The delay and the target in a value such as "5; url=/new". None if it names no target."""
+    match = _REFRESH.match(content)
+    if match is None:
+        return None
+    target = (match["double"] or match["single"] or match["bare"] or "").strip()
+    delay = float(match["delay"].partition(".")[0] or 0)
+    return (delay, target) if target else None
+
+
+def in_link_headers(values: Iterable[str], rel: str) -> list[str]:
+    """The targets with this relation in Link headers (RFC 8288), as written."""
+    targets = []
+    for target, rest in _LINK_HEADER.findall(", ".join(values)):
+        parameters = {name.lower(): a or b for name, a, b in _PARAMETER.findall(rest)}
+        if rel in parameters.get("rel", "").lower().split() and "anchor" not in parameters:
+            targets.append(target)
+    return targets
+
+
+def anchors(document: Document, areas: list[Element]) -> list[str]:
+    """The href of each <a> and <area>, less its fragment."""
+    hrefs = cast(list[str], _HREFS(document))
+    for area in areas:
+        href = area.attr("href")
+        if href is not None:
+            hrefs.append(href)
+    return [href.partition("#")[0] for href in hrefs]
+
+
+def only_nofollow(document: Document, areas: list[Element], written: list[str]) -> list[str]:
+    """Those of the `written` references that say rel=nofollow wherever they stand."""
+    if not areas and "nofollow" not in "".join(cast(list[str], _RELS(document))).lower():
+        return []
+    marked = Counter(
+        (element.attr("href") or "").partition("#")[0]
+        for element in document.select("a[rel~=nofollow i][href], area[rel~=nofollow i][href]")
     )
-    if (encoding := sending_encoding(document)) == "utf-8" or "".join(found).isascii():
-        return list(found)
-    return [_query_in(encoding, reference) for reference in found]
+    everywhere = Counter(filter(marked.__contains__, written))
+    return [reference for reference, times in marked.items() if everywhere[reference] == times]
 
 
 def sending_encoding(document: Document) -> str:
@@ -70,7 +127,7 @@ def embedded(document: Document) -> list[str]:
     return cast(list[str], _EMBEDDED(document))
 
 
-def _query_in(encoding: str, reference: str) -> str:
+def query_in(encoding: str, reference: str) -> str:
     """Browsers send a link's path as UTF-8, but its query in the page's own encoding."""
     path, mark, query = reference.partition("?")
     query = re.sub(

@@ -21,6 +21,7 @@ from crawler.pages import links
 from crawler.pages.forms import PASSWORD_FIELD, Form, fill
 from crawler.pages.markdown import main_markdown
 from crawler.pages.options import Queueing, planned
+from crawler.pages.records import Key, encode_record, make_record
 from crawler.pages.selectors import Value, selector
 from crawler.robots import Policy, signals
 
@@ -30,18 +31,9 @@ if TYPE_CHECKING:
     from crawler.render.tab import Tab
 
 
-def _to_plain(value: Any) -> Any:
-    if hasattr(value, "model_dump"):  # pydantic
-        return value.model_dump(mode="json")
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, Path):
-        return str(value)
-    hint = "; take its .text" if isinstance(value, Element) else ""
-    raise TypeError(f"a record cannot hold a {type(value).__name__}{hint}")
+__all__ = ["Page", "encode_record"]
 
-
-encode_record = msgspec.json.Encoder(enc_hook=_to_plain).encode
+_LONGEST_MOVE = 60  # seconds. A later refresh is a time-out or a slide show, not a move
 
 
 class Page:
@@ -66,6 +58,8 @@ class Page:
         self.file: Path | None = None  # where a download was saved
         self.requests: list[tuple[str, Request]] = []
         self.emitted: list[Record] = []
+        self.counts: dict[str, int] = {}
+        self.duplicate_of: str | None = None  # an earlier URL with the same content
         self._charset = response.charset
         self._policy, self._tokens = policy, tokens
         self.tab: Tab | None = None
@@ -89,7 +83,12 @@ class Page:
 
     # Reading
 
-    @property
+    @cached_property
+    def is_xml(self) -> bool:
+        """Whether it is a feed or other XML. XHTML counts as HTML."""
+        return self.content_type.endswith(("/xml", "+xml")) and not self.is_html
+
+    @cached_property
     def is_html(self) -> bool:
         if not self.content_type:
             return self.body[:512].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
@@ -115,24 +114,73 @@ class Page:
 
     @cached_property
     def _outline(self) -> links.Outline:
-        return (
-            links.outline(self.html, self.url)
-            if self.is_html
-            else links.Outline(None, self.url, [], [])
-        )
+        return links.outline(self.html) if self.is_html else links.Outline()
 
     @property
     def title(self) -> str | None:
         return self._outline.title
 
-    @property
+    @cached_property
     def base_url(self) -> str:
-        return self._outline.base
+        base = self._outline.base
+        return (base and urls.resolve(base, self.url)) or self.url
+
+    @cached_property
+    def canonical(self) -> str | None:
+        """The URL that the page calls its own, in <link rel=canonical> or the Link header."""
+        tag = self.html.select_one("head link[rel~=canonical i][href]") if self.is_html else None
+        if tag:
+            return self._url_of(tag.attr("href"))
+        named = links.in_link_headers(self.headers.getall("Link", ()), "canonical")
+        return urls.resolve(named[0], self.url) if named else None
+
+    @cached_property
+    def _refresh(self) -> tuple[float, str] | None:
+        for content in (self.headers.get("Refresh"), self._outline.refresh):
+            refresh = links.read_refresh(content) if content else None
+            if refresh:
+                return refresh
+        return None
+
+    @property
+    def moves_to(self) -> str | None:
+        """Where a Refresh header or a meta refresh soon sends the reader, if elsewhere."""
+        if self._refresh is None or self._refresh[0] >= _LONGEST_MOVE:
+            return None
+        target = self._url_of(self._refresh[1])
+        return None if target == self.url else target
+
+    @cached_property
+    def _written(self) -> list[str]:
+        written = links.anchors(self.html, self._outline.areas) if self.is_html else []
+        written += self._outline.references
+        if self._refresh:
+            written.append(self._refresh[1])
+        return written
+
+    def _as_sent(self, written: list[str]) -> list[str]:
+        distinct = list(dict.fromkeys(written))
+        if "".join(distinct).isascii():
+            return distinct
+        return [links.query_in(links.sending_encoding(self.html), each) for each in distinct]
 
     @property
     def references(self) -> list[str]:
         """The page's distinct links, as written."""
-        return links.references(self.html, self._outline.references) if self.is_html else []
+        return self._as_sent(self._written)
+
+    @property
+    def nofollow(self) -> frozenset[str]:
+        """Those of `references` that say rel=nofollow wherever they stand on the page."""
+        if not self.is_html:
+            return frozenset()
+        marked = links.only_nofollow(self.html, self._outline.areas, self._written)
+        return frozenset(marked and self._as_sent(marked))
+
+    @property
+    def embedded(self) -> list[str]:
+        """The page's images, video and sound, as written."""
+        return self._as_sent(links.embedded(self.html)) if self.is_html else []
 
     @cached_property
     def links(self) -> list[str]:
@@ -206,14 +254,20 @@ class Page:
 
     # Results. They are committed together, and only if the handler returns.
 
-    def emit(self, record: Any) -> None:
-        """Give a record: a dict, a dataclass, or a msgspec or pydantic model."""
-        encoded = encode_record(record)
-        if not encoded.startswith(b"{"):
-            raise TypeError(
-                f"a record must be a dict, a dataclass or a model, not a {type(record).__name__}"
-            )
-        self.emitted.append(Record(encoded.decode()))
+    def emit(self, record: object, *, key: Key | None = None) -> None:
+        """Give a record: a dict, a dataclass, or a msgspec or pydantic model.
+
+        The job keeps one record for each `key`, whichever pages give it.
+        """
+        self.emitted.append(make_record(record, key))
+
+    def count(self, name: str, n: int = 1) -> None:
+        """Add to a counter in the summary."""
+        if not isinstance(name, str) or not name or not name.isprintable():
+            raise ValueError(f"a counter's name is one line of text, not {name!r}")
+        if not isinstance(n, int):
+            raise TypeError(f"a counter takes whole numbers, not {n!r}")
+        self.counts[name] = self.counts.get(name, 0) + n
 
     def follow(
         self,
