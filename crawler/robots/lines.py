@@ -1,11 +1,12 @@
-"""A file's bytes as numbered fields, and the values of those fields. A bad line is skipped, never the file."""
+"""A file's bytes as numbered fields, and their values. A bad line is skipped, never the file."""
 
 import re
 from collections.abc import Iterator
 
 MOST_BYTES = 512_000  # RFC 9309, section 2.5
 
-# Its number, its field ("" if unknown), its name as written and its value. A plain tuple, as that is far quicker.
+# Its number, its field ("" if unknown), its name as written and its value.
+# A plain tuple, as that is far quicker to make than a class.
 Line = tuple[int, str, bytes, bytes]
 
 _SPELLINGS = {  # the misspellings are those that Google accepts
@@ -35,9 +36,10 @@ _UNITS = {None: 1, b"ms": 0.001, b"s": 1, b"m": 60, b"h": 3600, b"d": 86400}
 
 
 def split(body: bytes) -> list[bytes]:
-    """The lines that count. Only a body longer than MOST_BYTES shows that the limit cut its last line."""
+    """The lines that count. Only a body over MOST_BYTES shows that the limit cut its last line."""
     if len(body) > MOST_BYTES:
-        body = body[: max(0, *(body.rfind(end, 0, MOST_BYTES + 1) for end in (b"\n", b"\r")))]
+        line_ends = [body.rfind(end, 0, MOST_BYTES + 1) for end in (b"\n", b"\r")]
+        body = body[: max(0, *line_ends)]
     if body.startswith(b"\xef"):  # a byte order mark, even a partial one
         body = re.sub(rb"\A\xef(\xbb\xbf?)?", b"", body)
     return body.splitlines()
@@ -49,19 +51,17 @@ def read(body: bytes) -> Iterator[Line]:
         name, colon, value = line.partition(b":")
         if colon and name in _USUAL and _HASH not in value:  # nearly every line
             yield number, _USUAL[name], name, value.strip()
-        elif line and (line := line.partition(b"#")[0].strip()):
-            yield number, *_untidy(line)
+        elif line:
+            line = line.partition(b"#")[0].strip()
+            if line:
+                yield number, *_untidy(line)
 
 
 def _untidy(line: bytes) -> tuple[str, bytes, bytes]:
     """Google takes two words for a name and a value, and knows a name by how it starts."""
     words = line.split()
-    if (
-        len(words) == 2
-        and not words[1].startswith(b":")
-        and (field := FIELDS.get(words[0].lower()))
-    ):
-        return field, words[0], words[1]
+    if len(words) == 2 and words[0].lower() in FIELDS and not words[1].startswith(b":"):
+        return FIELDS[words[0].lower()], words[0], words[1]
     name, colon, value = line.partition(b":")
     known = _FIELD.match(name.lower()) if colon else None
     return FIELDS[known[0]] if known else "", name.rstrip(), value.lstrip()
@@ -72,7 +72,7 @@ def text(value: bytes) -> str:
 
 
 def token(agent: str) -> str:
-    """The product token that `agent` starts with, as written: `Foo/1.2` and `Foo Bar` name `Foo`. It may be empty."""
+    """The product token that `agent` starts with, if any: `Foo/1.2` and `Foo Bar` name `Foo`."""
     found = _TOKEN.match(agent)
     return found[0] if found else ""
 
@@ -83,8 +83,8 @@ def seconds(field: str, value: bytes) -> float | None:
         delay = _DELAY.match(value.lower())
         return _number(delay[1]) * _UNITS[delay[2]] if delay else None
     rate = _RATE.match(value.lower())
-    if rate and 0 < (requests := _number(rate[1])) < float("inf"):
-        return _number(rate[2]) * _UNITS[rate[3]] / requests
+    if rate and 0 < _number(rate[1]) < float("inf"):
+        return _number(rate[2]) * _UNITS[rate[3]] / _number(rate[1])
     return None
 
 

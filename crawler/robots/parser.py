@@ -12,9 +12,7 @@ class Group:
     __slots__ = ("agents", "requests", "rules")
 
     def __init__(self) -> None:
-        self.agents: dict[
-            str, int
-        ] = {}  # each token, in lower case, and the first line that names it
+        self.agents: dict[str, int] = {}  # each token, in lower case, and its first line
         self.rules: list[lines.Line] = []  # Allow and Disallow, less the empty ones
         self.requests: list[lines.Line] = []  # delays and usage signals
 
@@ -22,22 +20,26 @@ class Group:
 class RobotsTxt:
     """A parsed file. Rules are compiled only for the crawlers that ask."""
 
-    __slots__ = ("_policies", "_preamble", "groups", "sitemaps")
+    __slots__ = ("_policies", "groups", "preamble", "sitemaps")
 
     def __init__(self) -> None:
         self.groups: list[Group] = []
         self.sitemaps: list[str] = []
-        self._preamble = Group()
+        self.preamble = Group()  # what stands above the first User-agent line
         self._policies: dict[tuple[str, tuple[str, ...]], Policy] = {}
 
     @classmethod
     def parse(cls, body: bytes | str) -> Self:
-        """Read any body; this never fails. Of a long file, give more than MOST_BYTES, so that a cut line shows."""
+        """Read any body; this never fails.
+
+        Of a long file, give more than MOST_BYTES, so that a line which the limit cuts is known.
+        """
+        if isinstance(body, str):
+            body = body.encode(errors="surrogatepass")
         robots = cls()
-        group, closed = robots._preamble, True
-        for line in lines.read(
-            body.encode(errors="surrogatepass") if isinstance(body, str) else body
-        ):
+        group = robots.preamble
+        closed = True
+        for line in lines.read(body):
             number, field, _, value = line
             if field in ("disallow", "allow"):
                 closed = True  # nothing else ends a run of User-agent lines
@@ -45,9 +47,11 @@ class RobotsTxt:
                     group.rules.append(line)
             elif field == "user-agent":
                 if closed:
-                    group, closed = Group(), False
+                    closed = False
+                    group = Group()
                     robots.groups.append(group)
-                if token := lines.token(lines.text(value)):
+                token = lines.token(lines.text(value))
+                if token:
                     group.agents.setdefault(token.lower(), number)
             elif field == "sitemap":
                 if value:
@@ -57,25 +61,26 @@ class RobotsTxt:
         return robots
 
     def policy_for(self, token: str, *fallback: str) -> Policy:
-        """The rules for the first of these product tokens that a group names, or else those for `*`."""
+        """The rules for the first of these product tokens that a group names, or else for `*`."""
         policy = self._policies.get((token, fallback))
         if policy is None:
-            policy = self._policies[token, fallback] = self._compile(token, *fallback, "*")
+            policy = self._compile(token, *fallback, "*")
+            self._policies[token, fallback] = policy
         return policy
 
     def _compile(self, *tokens: str) -> Policy:
         # A usage signal above every group is out of place, but its meaning is plain.
-        requests = [line for line in self._preamble.requests if line[1].startswith("content-")]
+        requests = [line for line in self.preamble.requests if line[1].startswith("content-")]
         for token in map(lines.token, tokens):
             key = token.lower()
-            if groups := [group for group in self.groups if key in group.agents]:
-                rules = [line for group in groups for line in group.rules]
-                # Owners write "User-agent: a / Crawl-delay: 9 / User-agent: b", and mean the delay for a alone.
-                requests += (
-                    line
-                    for group in groups
-                    for line in group.requests
-                    if line[0] > group.agents[key]
-                )
-                return Policy(token, tuple(group.agents[key] for group in groups), rules, requests)
+            groups = [group for group in self.groups if key in group.agents]
+            if not groups:
+                continue
+            rules = []
+            for group in groups:
+                rules += group.rules
+                # Owners write "User-agent: a / Crawl-delay: 9 / User-agent: b", and mean the
+                # delay for a alone.
+                requests += [line for line in group.requests if line[0] > group.agents[key]]
+            return Policy(token, tuple(group.agents[key] for group in groups), rules, requests)
         return Policy(None, (), (), requests)

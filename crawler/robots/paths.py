@@ -1,7 +1,7 @@
-"""Patterns and URLs in the one form in which they are compared (RFC 9309, sections 2.2.2 and 2.2.3).
+"""Patterns and URLs in the one form in which they are compared (RFC 9309, 2.2.2 and 2.2.3).
 
-The form is ASCII. A literal `*` or `$` is always escaped, and every path gets a `$` at its end. So a pattern's final
-`$` needs no code of its own: it is a character like any other.
+The form is ASCII. A literal `*` or `$` is always escaped, and every path gets a `$` at its end.
+So a pattern's final `$` needs no code of its own: it is a character like any other.
 """
 
 import re
@@ -15,6 +15,7 @@ _TO_REWRITE = re.compile(rf"%[0-9A-Fa-f]{{2}}|[^{_PLAIN}%*$]".encode())
 
 
 def _rewrites() -> dict[bytes, bytes]:
+    """Each way to write a byte, and the one way that is compared."""
     table = {}
     unreserved = re.compile(f"[{_UNRESERVED}]".encode())
     for code in range(256):
@@ -45,7 +46,6 @@ def path_of(url: str) -> str:
     assert parts  # every part is optional
     path, rest = parts.groups()
     if rest:
-        path += (
-            _escaped(rest.encode(errors="surrogatepass")).replace("*", "%2A").replace("$", "%24")
-        )
+        escaped = _escaped(rest.encode(errors="surrogatepass"))
+        path += escaped.replace("*", "%2A").replace("$", "%24")
     return f"{path}$" if path[:1] == "/" else f"/{path}$"

@@ -1,9 +1,11 @@
 """What one robots.txt asks of one crawler."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
+from typing import Protocol, Self
 
-from crawler.robots import lines, signals
+from crawler.robots import lines, signals, tdm
 from crawler.robots.matching import Matcher, matches
 from crawler.robots.paths import ROBOTS_TXT, path_of, pattern_of
 from crawler.robots.table import Entry, Ranked
@@ -42,7 +44,8 @@ class Explanation:
             return f"no rule for {self.group} matches" if self.group else "no group applies"
         reason = f"{_cite(self.rule)} in the group for {self.group}"
         if self.assumed:
-            return f"{reason} is taken to match, as the file has too many wildcard rules to try on this URL"
+            cause = "the file has too many wildcard rules to try on this URL"
+            return f"{reason} is taken to match, as {cause}"
         if self.beaten:
             more = f" and {counted(len(self.beaten) - 1, 'other rule')}" if self.beaten[1:] else ""
             reason += f" beats {_cite(self.beaten[0])}{more}"
@@ -53,9 +56,12 @@ class Explanation:
 
 
 class Policy:
-    """The merged groups for one token. Get one from `RobotsTxt.policy_for`. A `url` is absolute, or a path."""
+    """The merged groups for one token. Get one from `RobotsTxt.policy_for`.
 
-    __slots__ = ("_rules", "_usage", "delay", "group", "group_lines", "size")
+    It never changes, so sites with equal files can share one. A `url` is absolute, or a path.
+    """
+
+    __slots__ = ("_rules", "_usage", "delay", "group", "group_lines", "reservations", "size")
 
     def __init__(
         self,
@@ -66,28 +72,21 @@ class Policy:
     ) -> None:
         self.group = group
         self.group_lines = group_lines
-        #: Seconds between requests: the largest Crawl-delay or Request-rate, else 0. It may be infinite.
-        self.delay = 0.0
-        usage: dict[str, list[Ranked]] = {}
-        for number, field, _, value in requests:
-            if field in ("crawl-delay", "request-rate"):
-                self.delay = max(self.delay, lines.seconds(field, value) or 0.0)
-                continue
-            path, preferences = signals.in_robots(value)
-            pattern = pattern_of(path or b"/")
-            for purpose, allow in preferences.items():
-                usage.setdefault(purpose, []).append(
-                    (pattern, (2 * len(pattern) + (not allow), -number, allow, path))
-                )
-        self._usage = {purpose: Matcher(patterns) for purpose, patterns in usage.items()}
+        #: Seconds between requests: the largest Crawl-delay or Request-rate. It may be infinite.
+        self.delay = _delay(requests)
         self._rules = Matcher(map(ranked, rules))
+        self._usage = _usage_rules(requests)
+        self.reservations: tdm.Reservations | None = None
+        matchers = (self._rules, *self._usage.values())
         #: Roughly the bytes of memory held.
-        self.size = (
-            200
-            + 36 * len(group_lines)
-            + self._rules.size
-            + sum(each.size for each in self._usage.values())
-        )
+        self.size = 200 + 36 * len(group_lines) + sum(matcher.size for matcher in matchers)
+
+    def with_tdm(self, body: bytes) -> Self:
+        """A policy with the same rules that also knows the site's tdmrep.json. This never fails."""
+        policy = copy(self)
+        policy.reservations = tdm.Reservations(body)
+        policy.size += policy.reservations.size
+        return policy
 
     def allows(self, url: str) -> bool:
         path = path_of(url)
@@ -112,15 +111,56 @@ class Policy:
         )
 
     def usage(self, url: str) -> dict[str, bool]:
-        """The uses that Content-Signal and Content-Usage lines grant or refuse. For each, the longest path decides."""
-        if not self._usage:
-            return {}
-        path = path_of(url)
-        return {
-            purpose: best[2]
-            for purpose, matcher in self._usage.items()
-            if (best := matcher.best(path))
-        }
+        """The uses that Content-Signal and Content-Usage lines grant or refuse.
+
+        For each use, the longest path decides.
+        """
+        granted = {}
+        for purpose, matcher in self._usage.items():
+            best = matcher.best(path_of(url))
+            if best:
+                granted[purpose] = best[2]
+        return granted
+
+
+class Headers(Protocol):
+    def getall(self, key: str, default: tuple[()], /) -> Sequence[str]: ...
+
+
+def page_usage(
+    policy: Policy | None, url: str, headers: Headers, metas: Sequence[tuple[str, str]]
+) -> dict[str, bool]:
+    """The uses that a site grants or refuses for a page, by all the ways that it has to say so.
+
+    `metas` are the page's (name, content) meta tags. Between two ways, a no wins.
+    """
+    stated = [*headers.getall("Content-Signal", ()), *headers.getall("Content-Usage", ())]
+    usage = signals.usage(policy.usage(url) if policy else {}, stated)
+    by_file = bool(policy and policy.reservations and policy.reservations.cover(url))
+    if tdm.reserved(by_file, headers.getall(tdm.NAME, ()), metas):
+        usage[tdm.PURPOSE] = False
+    return usage
+
+
+def _delay(requests: Sequence[lines.Line]) -> float:
+    delay = 0.0
+    for _, field, _, value in requests:
+        if field in ("crawl-delay", "request-rate"):
+            delay = max(delay, lines.seconds(field, value) or 0.0)
+    return delay
+
+
+def _usage_rules(requests: Sequence[lines.Line]) -> dict[str, Matcher]:
+    """The rules for each purpose. The longest path wins, and a no wins a tie."""
+    rules: dict[str, list[Ranked]] = {}
+    for number, field, _, value in requests:
+        if field in ("content-signal", "content-usage"):
+            path, preferences = signals.in_robots(value)
+            pattern = pattern_of(path or b"/")
+            for purpose, allow in preferences.items():
+                rank = 2 * len(pattern) + (not allow)
+                rules.setdefault(purpose, []).append((pattern, (rank, -number, allow, path)))
+    return {purpose: Matcher(each) for purpose, each in rules.items()}
 
 
 def ranked(rule: lines.Line) -> Ranked:

@@ -1,9 +1,10 @@
-"""What a site says beyond Allow and Disallow: directives such as `noindex`, and preferences about use."""
+"""What a site says beyond Allow and Disallow: directives such as `noindex`, and about use."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-# Content-Signal's names, each with the broader categories, nearest first, that earlier IETF aipref drafts put it in.
+# Content-Signal's names, each with the broader categories, nearest first, that earlier drafts of
+# the IETF's aipref group put it in.
 PURPOSES = {"search": ("ai-output", "all"), "ai-input": ("ai-output", "all"), "ai-train": ("all",)}
 # Those drafts have changed their labels, and sites keep the ones that they once wrote.
 _NAMES = {name: name for name in (*PURPOSES, "ai-output", "all")} | {
@@ -18,9 +19,8 @@ _PREFERENCE = re.compile(r"(?<![^\s,])([a-z-]+)\s*=\s*([a-z]+)(?![^\s,;])")
 _WITH_VALUE = ("max-snippet", "max-image-preview", "max-video-preview", "unavailable_after")
 _WORD = re.compile(r"([a-z0-9_*-]+)(\s*:\s*)?")
 _VALUE = re.compile(r"[^\s,;]*")
-_DATE = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,)?[^,;]*(?:,\s*\d[^,;]*)?"
-)  # a date may hold commas
+# A date may hold commas.
+_DATE = re.compile(r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,)?[^,;]*(?:,\s*\d[^,;]*)?")
 
 
 def directives(
@@ -42,7 +42,9 @@ def directives(
 
 def _addressed(text: str, ours: set[str]) -> Iterator[str]:
     """A name and a colon address the rest of the text, up to the next such name, to that robot."""
-    text, position, for_us = text.lower(), 0, True
+    text = text.lower()
+    position = 0
+    for_us = True
     while word := _WORD.search(text, position):
         name, colon = word.groups()
         position = word.end()
@@ -51,14 +53,16 @@ def _addressed(text: str, ours: set[str]) -> Iterator[str]:
                 yield from ("noindex", "nofollow") if name == "none" else (name,)
         elif name not in _WITH_VALUE:
             for_us = name in ours
-        elif value := (_DATE if name == "unavailable_after" else _VALUE).match(text, position):
+        else:
+            value = (_DATE if name == "unavailable_after" else _VALUE).match(text, position)
+            assert value  # both match an empty text
             position = value.end()
             if for_us:
                 yield f"{name}:{value[0].strip()}"
 
 
 def _preferences(text: str) -> dict[str, bool]:
-    """Read `search=yes, ai-train=no` or `train-ai=n`. Unknown labels and values say nothing, and a no wins."""
+    """Read `search=yes, ai-train=no` or `train-ai=n`. What is unknown says nothing; a no wins."""
     found: dict[str, bool] = {}
     for label, answer in _PREFERENCE.findall(text.lower()):
         if label in _NAMES and answer in _ANSWERS:
@@ -67,7 +71,7 @@ def _preferences(text: str) -> dict[str, bool]:
 
 
 def in_robots(value: bytes) -> tuple[bytes, dict[str, bool]]:
-    """The path pattern, which may be empty, and the preferences of a robots.txt line such as `/blog/ ai-train=no`."""
+    """The path pattern, if any, and the preferences of a value such as `/blog/ ai-train=no`."""
     path = value.split()[0] if value.startswith((b"/", b"*")) else b""
     return path, _preferences(value[len(path) :].decode("latin-1"))
 
@@ -92,6 +96,7 @@ def purpose_name(text: str) -> str:
 def refuses(usage: dict[str, bool], purpose: str) -> bool:
     """Whether the site said no to this purpose or, saying nothing of it, to a broader category."""
     name = purpose_name(purpose)
-    return not next(
-        (usage[category] for category in (name, *PURPOSES[name]) if category in usage), True
-    )
+    for category in (name, *PURPOSES[name]):
+        if category in usage:
+            return not usage[category]
+    return False
