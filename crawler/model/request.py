@@ -29,6 +29,7 @@ class Request(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # Sets the target of a redirected POST or download apart from a plain visit to the same URL.
     salt: str = ""
     key: str | None = None  # what makes it new on its host, in place of method, URL and body
+    source: str | None = None  # the page that a form or a download comes from
     redirects: bool = True  # False makes a redirect the final answer
     archive: bool = True  # False keeps its answer out of the WARC file
     indexed: bool = False  # it is a sitemap that a sitemap index lists
