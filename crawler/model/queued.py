@@ -5,13 +5,15 @@ from msgspec import Struct
 from crawler.model.fate import Fate
 from crawler.model.request import PLAIN, Request
 
+# A host's URLs go lowest rank first.
 FIRST = -(1 << 43)  # the rank of a redirect's target
 BEHIND = 1 << 45  # added for each failed attempt, so that a retry waits behind every untried URL
+DEEPEST = (1 << 20) - 1
 
 
 def rank(depth: int, priority: int = 0) -> int:
-    """A host's URLs go lowest rank first: by priority, then breadth first."""
-    return min(depth, (1 << 20) - 1) - (priority << 20)
+    """By priority, then breadth first."""
+    return min(depth, DEEPEST) - (priority << 20)
 
 
 class Link(Struct, array_like=True, gc=False):
@@ -27,9 +29,8 @@ class Link(Struct, array_like=True, gc=False):
     kind: str = ""
     reason: str = ""
     request: str | None = None  # a Request, as JSON
-    any_host: bool = (
-        False  # otherwise its host must be a seed's, which only the store knows for the whole fleet
-    )
+    # Otherwise its host must be a seed's, which only the store knows for the whole fleet.
+    any_host: bool = False
 
 
 class QueuedUrl(Struct, array_like=True, gc=False):
@@ -47,4 +48,7 @@ class QueuedUrl(Struct, array_like=True, gc=False):
     modified: str | None = None
     digest: int | None = None
     stored_request: str | None = None
+    settled_at: float | None = None  # None if it has never had a fate, and so has no records
+    pattern: int | None = None  # the pattern of URLs that it was put off with
+    suspicion: int = 0  # rises when a process dies over it
     request: Request = PLAIN

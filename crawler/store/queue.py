@@ -214,7 +214,7 @@ def load(db: Database, hosts: Sequence[str], most: int) -> dict[str, list[Queued
     """The best `most` queued URLs of each host, best last."""
     fields = db.json_rows.format(
         "rank, id, url, depth, (SELECT p.url FROM urls p WHERE p.id = u.parent), "
-        "attempts, not_before, sent, etag, modified, digest, plan"
+        "attempts, not_before, sent, etag, modified, digest, plan, settled_at"
     )
     sql = f"""SELECT name, (SELECT {fields} FROM (
                   SELECT * FROM urls WHERE host = r.name AND fate = 'queued' ORDER BY rank, id LIMIT ?) u) FROM r"""
