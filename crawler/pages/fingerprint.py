@@ -1,0 +1,154 @@
+"""A page's own content, as one number.
+
+Two answers have the same fingerprint if a reader would call them the same page. Menus, footers,
+scripts, hidden fields, the time of making and tokens do not count. Any other word, figure or
+picture does. It tells a copy from an original, and a change from a page that was only made again.
+
+Where in doubt, a difference counts: to take a copy for a page costs little, and the reverse loses
+a page. Every page of a crawl passes through here, so measure what you add.
+"""
+
+from __future__ import annotations
+
+import re
+from hashlib import sha1
+from typing import TYPE_CHECKING, cast
+from urllib.parse import unquote
+
+from turbohtml import Comment, Document, Element, XPath
+
+from crawler.model import urls
+from crawler.pages.stamps import less_stamps
+
+if TYPE_CHECKING:
+    from crawler.pages.page import Page
+
+# In characters. Stamps are looked for only where they are put: at a text's start and at its end.
+_START = 150
+_END = 350
+_SHORT = _START + _END
+_BARE = 40  # with less text than this outside its links, a page is known by where those lead
+
+_MEDIA = ("img", "iframe", "frame", "embed", "video", "audio", "source")
+_TAGS = ("main", "nav", "footer", "aside", "script", "style", *_MEDIA)
+_OUTER_BOXES = XPath("/html/body/div | /html/body/div/div")
+_FURNITURE = frozenset({"footer", "sidebar", "breadcrumbs", "navigation", "nav", "menu"})
+_OUTSIDE_LINKS = XPath(".//text()[not(ancestor::a)]")
+
+_TOKEN_PARAMETER = re.compile(
+    r"[?&;](?:[\w-]*(?:token|csrf|nonce|sess|utm_)[\w-]*|_|ts|cb|rand)=[^&]*|[?&]\d{9,}\b",
+    re.IGNORECASE,
+)
+_PICTURE_QUERY = re.compile(r"(\.(?:png|jpe?g|gif|svg|webp|avif))\?.*")
+
+
+def fingerprint(page: Page) -> int:
+    """A signed 64-bit hash of the page's own content. What is not HTML counts byte for byte."""
+    content = _content(page).encode(errors="replace") if page.is_html else page.body
+    return int.from_bytes(sha1(content, usedforsecurity=False).digest()[:8], signed=True)
+
+
+def own_lines(page: Page) -> list[str]:
+    """What an HTML page says by itself: each run of text outside its links, and each picture."""
+    with _Content(page.html) as content:
+        texts = [page.title or "", *cast(list[str], _OUTSIDE_LINKS(content.root))]
+    lines = [" ".join(text.split()) for text in texts if not text.isspace()]
+    return less_stamps("\n".join(lines)).split("\n") + content.sources
+
+
+class _Content:
+    """Takes the furniture out of a document, and puts it back on leaving. A copy would cost more."""
+
+    def __init__(self, document: Document) -> None:
+        self.root: Element | Document = document
+        self.sources: list[str] = []  # of pictures, frames and the like
+        self.data: list[Element] = []  # scripts that hold JSON
+        self._document = document
+        self._taken: list[tuple[Comment, Element]] = []
+
+    def __enter__(self) -> _Content:
+        parts = list(self._document.iter_elements(_TAGS))
+        mains = [part for part in parts if part.tag == "main"]
+        if len(mains) == 1 and any(mains[0].stripped_strings):
+            self.root = mains[0]
+            parts = list(self.root.iter_elements(_TAGS))
+        else:
+            for box in cast(list[Element], _OUTER_BOXES(self._document)):
+                if box.attr("class") in _FURNITURE or box.attr("id") in _FURNITURE:
+                    self._take(box)
+        for part in parts:
+            self._sort(part)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for mark, part in reversed(self._taken):
+            mark.replace_with(part)
+
+    def _sort(self, part: Element) -> None:
+        tag = part.tag
+        if tag in _MEDIA:
+            self._note_source(part)
+        elif tag in ("aside", "footer"):
+            if not part.closest("article" if tag == "footer" else "article, main"):
+                self._take(part)
+        elif tag != "main":
+            if part.attr("type") == "application/json":
+                self.data.append(part)
+            self._take(part)
+
+    def _take(self, part: Element) -> None:
+        mark = Comment("")
+        part.replace_with(mark)
+        self._taken.append((mark, part))
+
+    def _note_source(self, element: Element) -> None:
+        source = element.attr("data-src") or element.attr("src")
+        is_counter = element.attr("height") in ("0", "1")
+        in_furniture = element.closest("html") is None
+        if not source or is_counter or in_furniture:
+            return
+        if "?" in source:
+            source = _TOKEN_PARAMETER.sub("", _PICTURE_QUERY.sub(r"\1", source))
+        self.sources.append(source)
+
+
+def _content(page: Page) -> str:
+    with _Content(page.html) as content:
+        text = content.root.text.strip()
+        if len(text) <= _SHORT:
+            text = _read_closely(page, content)
+        else:
+            end = text[-_END:].replace(page.url, "")
+            text = less_stamps(text[:_START]) + text[_START:-_END] + less_stamps(end)
+    title = "" if content.root is page.html else less_stamps(page.title or "")
+    return "\n".join([title, text, *content.sources])
+
+
+def _read_closely(page: Page, content: _Content) -> str:
+    """A space parts the runs of text, so that the cells 1 and 23 differ from 12 and 3."""
+    strings = list(content.root.stripped_strings)
+    anchors = list(content.root.iter_elements(("a",)))
+    labels = [anchor.text.strip() for anchor in anchors]
+    own_length = sum(map(len, strings)) - sum(map(len, labels))
+    if content.root is page.html:
+        own_length -= len(page.title or "")
+    if own_addresses := {page.url, urls.target_of(page.url)}.intersection(labels):
+        strings = [string for string in strings if string not in own_addresses]
+    said = [less_stamps(" ".join(" ".join(strings).split()))]
+    if own_length < _BARE:
+        references = [anchor.attr("href") or "" for anchor in anchors]
+        said += [_TOKEN_PARAMETER.sub("", each) for each in references if _leads_away(each, page)]
+        said += [script.text for script in content.data]
+        said.append(page.moves_to or "")
+    return "\n".join(said)
+
+
+def _leads_away(reference: str, page: Page) -> bool:
+    """Whether a link is to something other than the page itself, or an action upon it."""
+    if reference == "/":
+        return True
+    path = urls.target_of(page.url).partition("?")[0]
+    address, _, query = reference.partition("#")[0].partition("?")
+    if address in ("", path, urls.origin_of(page.url) + path):
+        return False
+    return path == "/" or f"={path}" not in unquote(query)

@@ -1,0 +1,58 @@
+"""What changes each time that a page is made: its time of making, its timings and its tokens.
+
+Each of these is also what some real page is about: a lap time, a checksum. So only a full date and
+time goes by itself. The others go only after words such as "generated" or "token".
+"""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+_STAMP_CUES = (
+    "generated|rendered|served|built|cached|loaded|printed|retrieved|updated|modified|edited"
+    "|made|took|server time|current time|today is"
+)
+_TOKEN_CUES = "token|session|nonce|csrf|request|trace|visitor|generated|rendered|served"
+
+_DATE = r"(?:\d{0,3}[-/.]\d\d?[-/.]\d{1,4}|\d?(?:st|nd|rd|th)?,?\s(?:[a-z]{3,9},?\s)?\d{4})"
+_CLOCK = r"\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"
+_UNIT = r"(?:[mµ]?s|(?:milli)?sec(?:ond)?s?|(?:minute|hour|day)s?\sago)"
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?\s+"
+_NAMED_DAY = rf"(?:{_WEEKDAY})?(?:{_MONTH})?"
+
+# Most texts hold no stamp, and every page pays for finding that out. So a glance comes first, at a
+# sketch of the text in which each digit is a 0. It looks for a clock, a year, or a digit beside a
+# letter, and only then for a cue.
+_SKETCH = bytes.maketrans(b"123456789", b"000000000")
+_LOOKS_LIKE_ONE = re.compile(rb"0(?::00|000|[a-z]|(?<=[a-f]0)| (?:m?s|\xc2|mi|hour|day))")
+_CUES = tuple({*f"{_STAMP_CUES}|{_TOKEN_CUES}".encode().split(b"|"), b"0:00:00"})
+
+
+class _Patterns(NamedTuple):
+    moment: re.Pattern[str]
+    stamp: re.Pattern[str]
+    token: re.Pattern[str]
+
+
+@cache
+def _patterns() -> _Patterns:
+    """Compiled on first use, to keep them out of the start-up."""
+    moment = rf"{_NAMED_DAY}\d{_DATE}[T,\s]+\d\d?:\d\d:\d\d(?:[.,]\d+)?"
+    day = rf"{_NAMED_DAY}\d{_DATE}(?:[T,\s]+(?:at\s)?\d{_CLOCK})?"
+    when = rf"{day}|\d{_CLOCK}|\d[\d.,]*\s?{_UNIT}|\d{{10}}[\d.]*"
+    stamp = rf"({_STAMP_CUES})\b[^.\d]{{0,25}}?(?:{when})"
+    token = rf"({_TOKEN_CUES})(?:[\s_-]?(?:id|at|in|by))?[\s:=#]+(?=[\w-]{{0,40}}\d)[\w.-]{{6,}}"
+    return _Patterns(*(re.compile(each, re.IGNORECASE) for each in (moment, stamp, token)))
+
+
+def less_stamps(text: str) -> str:
+    """The text without its stamps and tokens."""
+    sketch = text.encode(errors="replace").lower().translate(_SKETCH)
+    if not _LOOKS_LIKE_ONE.search(sketch) or all(sketch.find(cue) < 0 for cue in _CUES):
+        return text
+    patterns = _patterns()
+    if b"0:00:00" in sketch:
+        text = patterns.moment.sub("", text)
+    text = patterns.stamp.sub(r"\1", text)
+    return patterns.token.sub(r"\1", text)
