@@ -1,8 +1,8 @@
 """Admission: which URLs belong to the job, and which of them are the same."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
 from hashlib import blake2b
 
 import msgspec
@@ -16,125 +16,220 @@ from crawler.model.request import PLAIN, Request
 
 LONGEST_URL = 4096
 MOST_REPEATS = 5  # of one path segment
+
+# Kinds of skipped URLs that other modules look for.
 TOO_DEEP = "scope.depth"
-_REMEMBERED = 50_000
+NOFOLLOW = "nofollow"
+PASSED_OVER = "passed over"
+
+# Parameters that can only be a session or a tracker. Names such as sid, session_id and ref are not
+# here, because on some sites they name the page.
+_TRACKERS = """
+    phpsessid jsessionid aspsessionid* oscsid zenid
+    utm_* gclid gclsrc dclid gbraid wbraid gad_source srsltid _ga _gl fbclid igshid msclkid yclid
+    ttclid twclid li_fat_id mc_cid mc_eid mkt_tok _hsenc _hsmi __hstc __hssc __hsfp
+""".split()  # noqa: SIM905
+# The sessions that Java and ASP.NET put in the path, for a client that has sent no cookie.
+_SESSION_IN_PATH = re.compile(r"(?i:;jsessionid=)[^/;]*|/\(S\([a-z0-5]{24}\)\)(?=/)")
 
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
 # A reference that means the same on every page of a folder, unlike "?page=2" or "http:?page=2".
 _SAME_ACROSS_FOLDER = re.compile(r"https?://|[\w./~%-][^:]*$")
+_MOST_REMEMBERED = 50_000
+
+
+class _RecentLinks:
+    """Most links repeat (menus, footers). Remembering recent ones spares the store.
+
+    It is never the authority: a link that it has forgotten is only offered to the store again.
+    """
+
+    def __init__(self) -> None:
+        self._urls: set[str] = set()
+        self._references: defaultdict[str, set[str]] = defaultdict(set)  # by folder
+        self._size = 0
+
+    def new_urls(self, references: Iterable[str], base: str) -> list[str]:
+        """The URLs of those references that it has not met, which it now remembers."""
+        if self._size > _MOST_REMEMBERED:
+            self.clear()
+        known = self._references[base.partition("?")[0].rpartition("/")[0]]
+        if not known:
+            self._size += 3
+        new = []
+        for reference in [each for each in references if each not in known]:
+            self._size += 1 + len(reference) // 100
+            if _SAME_ACROSS_FOLDER.match(reference):
+                known.add(reference)
+            url = urls.resolve(reference, base)
+            if url and url not in self._urls:
+                self._urls.add(url)
+                new.append(url)
+        return new
+
+    def clear(self) -> None:
+        self._urls.clear()
+        self._references.clear()
+        self._size = 0
 
 
 class Scope:
+    """Turns a URL into a `Link`: its key on its host, its rank, and whether it is to be fetched."""
+
     def __init__(self, job: Job) -> None:
         self.depth = job.scope.depth
         self.include = Patterns(job.scope.include)
         self.files = Patterns(job.files.match)
         self._exclude = Patterns(job.scope.exclude)
+        self._exhaustive = job.scope.exhaustive
         self._hosts = {host for host in job.scope.hosts if "*" not in host}
         self._host_globs = [glob(host) for host in job.scope.hosts if "*" in host]
-        self._ignored = [glob(name.lower()) for name in job.scope.ignore_params]
-        # Most links repeat (menus, footers). Remembering recent ones spares the store; it is never the authority.
-        self._seen_urls: set[str] = set()
-        self._seen_references: dict[str, set[str]] = {}
-        self._remembered = 0
+        self._deaf_to_nofollow = {host for host, site in job.sites.items() if not site.nofollow}
+
+        ignored = [name.lower() for name in (*_TRACKERS, *job.scope.ignore_params)]
+        self._ignored_names = {name for name in ignored if "*" not in name}
+        self._ignored_globs = [glob(name) for name in ignored if "*" in name]
+
+        # When the first changes, stored URLs need new keys. When the second does, a new verdict.
+        self.key_settings = (ignored, _SESSION_IN_PATH.pattern)
+        self.thrift_settings = (self._exhaustive, sorted(self._deaf_to_nofollow))
+
+        self._followed = _RecentLinks()
+        self._marked = _RecentLinks()  # apart, since a plain link to the same URL is news
 
     def admit(self, url: str, depth: int, parent: int | None, request: Request = PLAIN) -> Link:
+        """The link to store for a URL: queued, or skipped with the reason."""
         host = urls.host_of(url)
         if request.kind == "page" and self.files and self.files.match(url):
             request = msgspec.structs.replace(request, kind="file")
         link = Link(host, self.key(url, request), url, depth, parent, rank(depth, request.priority))
-        link.any_host = (
-            request.kind != "page"
-            or host in self._hosts
-            or any(g.match(host) for g in self._host_globs)
-        )
+        link.any_host = request.kind != "page" or self._names_host(host)
         if objection := self._objection(url, depth, request):
-            link.fate, (link.kind, link.reason), link.url = (
-                Fate.SKIPPED,
-                objection,
-                url[: LONGEST_URL + 1],
-            )
+            _skip(link, *objection)
         if request is not PLAIN:
             link.request = msgspec.json.encode(request).decode()
-            link.rank = FIRST if request.chain else link.rank
+            if request.chain:
+                link.rank = FIRST
         return link
 
-    def admit_found(self, references: Iterable[str], base: str, queued: QueuedUrl) -> list[Link]:
-        """The links of a page, less those admitted lately."""
-        if (
-            self._remembered > _REMEMBERED or self.depth is not None
-        ):  # the shortest way needs every link
+    def admit_found(
+        self,
+        references: Iterable[str],
+        base: str,
+        queued: QueuedUrl,
+        nofollow: Collection[str] = (),
+    ) -> list[Link]:
+        """The links of a page, less those admitted lately.
+
+        References that are also in `nofollow` are skipped, unless `files.match` asks for them.
+        """
+        if self.depth is not None:  # the shortest way needs every link
             self.forget()
-        folder = base.partition("?")[0].rpartition("/")[0]
-        if (known := self._seen_references.get(folder)) is None:
-            known = self._seen_references[folder] = set()
-            self._remembered += 3
+        depth = queued.depth + 1
         links = []
-        for reference in [reference for reference in references if reference not in known]:
-            self._remembered += 1 + len(reference) // 100
-            if _SAME_ACROSS_FOLDER.match(reference):
-                known.add(reference)
-            if (url := urls.resolve(reference, base)) and url not in self._seen_urls:
-                self._seen_urls.add(url)
-                links.append(self.admit(url, queued.depth + 1, queued.id))
-        return links
+        if nofollow:
+            references = list(references)
+            marked = [each for each in references if each in nofollow]
+            references = [each for each in references if each not in nofollow]
+            for url in self._marked.new_urls(marked, base):
+                links.append(self._admit_marked(url, depth, queued.id))
+        found = self._followed.new_urls(references, base)
+        return [self.admit(url, depth, queued.id) for url in found] + links
+
+    def _admit_marked(self, url: str, depth: int, parent: int) -> Link:
+        link = self.admit(url, depth, parent)
+        if self.heeds_nofollow(link.host) and not self.files.match(url):
+            _skip(link, NOFOLLOW, "the links to it say rel=nofollow")
+        return link
+
+    def heeds_nofollow(self, host: str) -> bool:
+        """False for a site whose owner runs the job, and has turned nofollow off."""
+        return host not in self._deaf_to_nofollow
+
+    def upholds(self, kind: str, link: Link) -> bool:
+        """Whether a stored URL stays skipped for a cause that `admit` cannot see in the URL."""
+        if link.depth == 0 or link.request:
+            return False
+        if kind == NOFOLLOW:
+            return self.heeds_nofollow(link.host)
+        return kind == PASSED_OVER and not self._exhaustive
 
     def survey(self, origin: str) -> Link:
+        """The errand that queues an origin's sitemaps."""
         return self.admit(f"{origin}/robots.txt", 0, None, Request(kind="survey"))
 
     def forget(self) -> None:
-        self._seen_urls.clear()
-        self._seen_references.clear()
-        self._remembered = 0
+        """Offer every link to the store again, as is needed after a commit was lost."""
+        self._followed.clear()
+        self._marked.clear()
 
     def key(self, url: str, request: Request = PLAIN) -> int:
-        """What makes a request new on its host: the method, the URL less ignored parameters, and the body."""
-        if "%" in url:
-            url = _ESCAPE.sub(_one_spelling, url)
-        if self._ignored and "?" in url:
-            address, _, query = url.partition("?")
-            kept = [
-                pair
-                for pair in query.split("&")
-                if not self._ignores(pair.partition("=")[0].lower())
-            ]
-            url = f"{address}?{'&'.join(kept)}" if kept else address
+        """What makes a request new on its host: the method, the canonical URL and the body."""
+        url = self.canonical(url)
         identity = url.encode()
-        if request.method != "GET" or request.salt or request.kind == "survey":
-            body = (
-                b"" if request.login_page else request.body
-            )  # a later login takes the place of the earlier one
-            identity = b"\n".join(
-                [identity, f"{request.method} {request.salt} {request.kind}".encode(), body]
-            )
+        if request.key is not None:
+            hop = url if request.chain else ""  # its redirects must not be taken for itself
+            identity = f"key {request.key} {hop}".encode(errors="surrogatepass")
+        elif request.method != "GET" or request.salt or request.kind == "survey":
+            manner = f"{request.method} {request.salt} {request.kind}".encode()
+            # A later login takes the place of the earlier one.
+            body = b"" if request.login_page else request.body
+            identity = b"\n".join([identity, manner, body])
         return int.from_bytes(blake2b(identity, digest_size=8).digest(), signed=True)
 
-    def _ignores(self, name: str) -> bool:
-        return any(pattern.match(name) for pattern in self._ignored)
+    def canonical(self, url: str) -> str:
+        """One spelling for all URLs that are the same request. It is compared, and never sent."""
+        if "%" in url:
+            url = _ESCAPE.sub(_one_spelling, url)
+        if "?" not in url and ";" not in url and "(" not in url:
+            return url
+        url, hash_mark, route = url.partition("#")
+        address, mark, query = url.partition("?")
+        kept = [pair for pair in query.split("&") if not self._ignores(pair)]
+        query = mark + "&".join(kept) if kept else ""
+        return _SESSION_IN_PATH.sub("", address) + query + hash_mark + route
+
+    def _ignores(self, pair: str) -> bool:
+        name = pair.partition("=")[0].lower()
+        return name in self._ignored_names or any(each.match(name) for each in self._ignored_globs)
+
+    def _names_host(self, host: str) -> bool:
+        if host in self._hosts:
+            return True
+        return bool(self._host_globs) and any(each.match(host) for each in self._host_globs)
 
     def _objection(self, url: str, depth: int, request: Request) -> tuple[str, str] | None:
+        """The kind and the reason, if the URL is to be skipped."""
         if len(url) > LONGEST_URL:
             return "URL too long", f"the URL has more than {LONGEST_URL:,} characters"
         if depth == 0:
             return None  # the job names it outright
         if url.count("/") > MOST_REPEATS + 2:
-            segment, times = Counter(url.partition("?")[0].split("/")[3:]).most_common(1)[0]
+            segments = url.partition("?")[0].split("/")[3:]
+            segment, times = Counter(segments).most_common(1)[0]
             if times > MOST_REPEATS:
                 return "repeating path", f"the segment {segment!r} stands {times} times in the path"
         if self._exclude and (pattern := self._exclude.match(url)):
             return "scope.exclude", f"it matches {pattern!r} in scope.exclude"
         if request.kind == "page" and self.include and not self.include.match(url):
             return "scope.include", "it matches no pattern in scope.include"
-        if self.depth is not None and depth > self.depth + (
-            request.kind == "file"
-        ):  # a page's files come with it
-            return TOO_DEEP, f"it is more than {self.depth} links from a seed"
+        if self.depth is not None:
+            deepest = self.depth + (request.kind == "file")  # a page's files come with it
+            if depth > deepest:
+                return TOO_DEEP, f"it is more than {self.depth} links from a seed"
         return None
+
+
+def _skip(link: Link, kind: str, reason: str) -> None:
+    link.fate = Fate.SKIPPED
+    link.kind = kind
+    link.reason = reason
+    link.url = link.url[: LONGEST_URL + 1]
 
 
 def _one_spelling(escape: re.Match[str]) -> str:
     """RFC 3986, section 6.2.2: these spellings name the same resource."""
     letter = chr(int(escape[0][1:], 16))
-    return (
-        letter if letter.isascii() and (letter.isalnum() or letter in "-._~") else escape[0].upper()
-    )
+    if letter.isascii() and (letter.isalnum() or letter in "-._~"):
+        return letter
+    return escape[0].upper()

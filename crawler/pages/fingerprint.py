@@ -57,7 +57,7 @@ def own_lines(page: Page) -> list[str]:
 
 
 class _Content:
-    """Takes the furniture out of a document, and puts it back on leaving. A copy would cost more."""
+    """Takes the furniture out of a document, and puts it back after: a copy costs more."""
 
     def __init__(self, document: Document) -> None:
         self.root: Element | Document = document
