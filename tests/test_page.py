@@ -138,7 +138,8 @@ async def test_a_bad_selector_is_refused_before_any_request(serve, selector):
 
 
 def test_text_is_what_a_reader_sees():
-    markup = "<div>12 High St<br>London<p>T<b>w</b>o</p><ul><li>a<li>b</ul><script>x=1</script><img src=''></div>"
+    markup = """<div>12 High St<br>London<p>T<b>w</b>o</p><ul><li>a<li>b</ul>
+    <script>x=1</script><img src=''></div>"""
     shown = Page.from_string(markup)
     assert [shown.get(query) for query in ("div", "script", "img::attr(src)")] == [
         "12 High St London Two a b",

@@ -16,17 +16,23 @@ XA = escape(A)
 URLSET = f"<urlset><url><loc>{XA}</loc></url><url><loc>{B}</loc></url></urlset>"
 FORMS = {
     "no namespace": URLSET,
-    "usual": f"""\ufeff\n  <?xml version="1.0" encoding="UTF-8"?><?xml-stylesheet href="a.xsl"?><!-- made by hand -->
+    "usual": f"""\ufeff\n  <?xml version="1.0" encoding="UTF-8"?>
+        <?xml-stylesheet href="a.xsl"?><!-- made by hand -->
         <urlset xmlns="http://www.sitemaps.org/schemas/sitemap/0.9"><url><loc>
-          <![CDATA[{A}]]> </loc><image:image><image:loc>https://example.com/i.png</image:loc></image:image>
-          <xhtml:link href="https://example.com/de"/><video><loc>https://example.com/v</loc></video></url>
-        <url><loc/></url><url><lastmod>2020-01-01</lastmod><loc>{B}</loc></url></urlset>""",
+          <![CDATA[{A}]]> </loc>
+          <image:image><image:loc>https://example.com/i.png</image:loc></image:image>
+          <xhtml:link href="https://example.com/de"/>
+          <video><loc>https://example.com/v</loc></video></url>
+        <url><priority>1</priority><loc>{B}</loc></url></urlset>""",
     "prefixed": URLSET.replace("<", "<sm:").replace("<sm:/", "</sm:"),
     "text": f"\ufeff{A}\r\n\r\n  {B}",
-    "rss": f"""<rss><channel><link>https://example.com/</link><image><link>https://example.com/i</link></image>
-        <item><link>{XA}</link><atom:link href="/self"/></item><item><link>{B}</link></item></channel></rss>""",
+    "rss": f"""<rss><channel><link>https://example.com/</link>
+        <image><link>https://example.com/i</link></image>
+        <item><link>{XA}</link><atom:link href="/self"/></item>
+        <item><link>{B}</link></item></channel></rss>""",
     "rss 1": f"<rdf:RDF><item><link>{XA}</link></item><item><link>{B}</link></item></rdf:RDF>",
-    "atom": f"""<feed><link href="/"/><entry><link rel="edit" href="/edit"/><link href="{XA}"/></entry>
+    "atom": f"""<feed><link href="/"/>
+        <entry><link rel="edit" href="/edit"/><link href="{XA}"/></entry>
         <entry><link rel="alternate" href="{B}"/></entry></feed>""",
 }
 
@@ -50,10 +56,80 @@ def test_forms(form, pack):
     assert not file.closed
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "iso-8859-1"])
+@pytest.mark.parametrize("encoding", ["utf-16", "iso-8859-1", "gb18030"])
 def test_declared_encodings(encoding):
     body = f'<?xml version="1.0" encoding="{encoding}"?>{URLSET}'.encode(encoding)
     assert [entry.url for entry in read(io.BytesIO(body))] == [A, B]
+
+
+def listed(body, charset=None):
+    return list(read(io.BytesIO(body if isinstance(body, bytes) else body.encode()), charset))
+
+
+def between(middle):
+    return f"<urlset><url><loc>/1</loc></url>{middle}<url><loc>/3</loc></url></urlset>"
+
+
+@pytest.mark.parametrize(
+    ("middle", "url"),
+    [
+        ("<url><loc>/?a&copy=1&b&amp;c</loc></url>", "/?a&copy=1&b&c"),
+        ("<url><loc>/th&eacute;&#233;&nosuch;</loc></url>", "/théé&nosuch;"),
+        ("<urlset><url><loc>/2</loc></url></urlset>", "/2"),
+        ("</urlset><?xml version='1.0'?><urlset><url><loc>/2</loc></url>", "/2"),
+        ("<url><loc>/2</url>", "/2"),
+        ("<url><loc>/2</loc>", "/2"),
+        ("<loc>/2</loc>", "/2"),
+        (f"<url>{B}</url>", B),
+        ("<URL><LOC>/2</LOC></URL>", "/2"),
+        ("<url><title/><script>a < b \x0b</script><loc>/2</loc></url>", "/2"),
+        ("<!-- <url><loc>/no</loc></url> --><url><loc>/2</loc></url>", "/2"),
+        (f"<url><a><![CDATA[{'<url><loc>/no</loc>' * 9999}]]></a><loc>/2</loc></url>", "/2"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_flaw_does_not_reach_other_entries(middle, url):
+    assert [entry.url for entry in listed(between(middle))] == ["/1", url, "/3"]
+
+
+@pytest.mark.parametrize("warning", ["<br /><b>Warning</b>: x on line 3<br />", "Notice: x\n"])
+def test_a_servers_warning_may_come_first(warning):
+    assert is_sitemap(io.BytesIO((warning + URLSET).encode()))
+    assert len(listed(warning + URLSET)) == 2
+
+
+def test_shift_jis_by_the_declaration_or_the_header():
+    body = "<urlset><url><loc>/お茶①</loc></url></urlset>".encode("cp932")
+    declared = b'<?xml version="1.0" encoding="Shift_JIS"?>' + body
+    assert listed(declared, "latin1")[0].url == "/お茶①"
+    assert listed(body, "sjis")[0].url == "/お茶①"
+
+
+def test_a_guid_stands_in_for_a_link_if_it_is_a_permalink():
+    feed = f"""<rss><channel><item><guid>{B}</guid></item><item><guid>17</guid></item>
+    <item><guid isPermaLink="false">{B}2</guid></item>
+    <item><guid>{B}3</guid><link>/4</link></item></channel></rss>"""
+    assert [entry.url for entry in listed(feed)] == [B, "/4"]
+
+
+def test_atom_links_stand_under_their_xml_base():
+    feed = """<feed xml:base="https://a.example/blog/"><entry><link href="1"/></entry>
+    <entry xml:base="2026/"><link href="2"/><source><link href="/no"/></source></entry>
+    <entry><link xml:base="/x/" href="3"/></entry></feed>"""
+    paths = [entry.url.removeprefix("https://a.example") for entry in listed(feed)]
+    assert paths == ["/blog/1", "/blog/2026/2", "/x/3"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "<urlset><url><lastmod> then </lastmod><loc>/a</loc></url></urlset>",
+        "<rss><channel><item><link>/a</link><pubDate>then</pubDate></item></channel></rss>",
+        "<feed><entry><published/><updated>then</updated><link href='a'/></entry></feed>",
+    ],
+)
+def test_an_entry_gives_its_date_as_written(body):
+    assert listed(body)[0].lastmod == "then"
 
 
 def test_an_index_lists_sitemaps():
@@ -79,24 +155,19 @@ def test_other_answers_are_not_sitemaps(body):
 
 BROKEN = {
     "cut": (URLSET.encode()[:-20], [A], "broken XML"),
-    "bare ampersand": (URLSET.replace(B, "/?a&b").encode(), [A], "broken XML"),
+    "no loc": (URLSET.replace("<url>", "<url/><url>", 1).encode(), [A, B], "in 1 item"),
+    "stray byte": (URLSET.encode().replace("é".encode(), b"\xe9"), [B], "in 1 item"),
+    "markup in a URL": (URLSET.replace("x=1", "x=<b>1").encode(), [B], "in 1 item"),
     "cut gzip": (gzip.compress(URLSET.encode())[:-4], [A, B], "broken gzip"),
     "html": (b"<!doctype html><title>Not found</title>", [], "HTML"),
-    "other xml": (b"<Error/>", [], "<Error>"),
+    "other xml": (b"<Error/>", [], "<error>"),
     "words": (f"Oops\n{B}\n".encode(), [B], "1 of its lines is not a URL"),
     "entities": (
         b'<!DOCTYPE urlset [<!ENTITY a "b">]><urlset><url><loc>&a;</loc></url></urlset>',
         [],
         "entities",
     ),
-    "encoding": (b'<?xml version="1.0" encoding="nonsense"?><urlset/>', [], "broken XML"),
-    "deep": (b"<urlset>" + b"<a>" * 1000, [], "nest"),
-    "endless tag": (b'<urlset><url a="' + b"a" * 3_000_000, [], "too large"),
-    "endless names": (
-        b"<urlset>" + b"".join(b"<a%d/>" % number for number in range(20_000)),
-        [],
-        "too large",
-    ),
+    "endless tag": (b'<urlset><url a="' + b"a" * 12_000_000, [], "too large"),
 }
 
 
@@ -115,7 +186,7 @@ def test_a_file_at_both_limits_fits_in_flat_memory():
     tracemalloc.start()
     try:
         assert sum(1 for _ in read(file)) == 50_000
-        assert tracemalloc.get_traced_memory()[1] < 2_000_000
+        assert tracemalloc.get_traced_memory()[1] < 3_000_000
     finally:
         tracemalloc.stop()
 

@@ -10,7 +10,7 @@ from crawler.job.load import from_settings
 from crawler.job.scope import Scope
 from crawler.model import urls
 from crawler.model.patterns import Patterns
-from crawler.model.request import Request
+from crawler.model.queued import QueuedUrl
 
 BASE = "https://example.com/a/b?c=d"
 PIECES = [
@@ -57,7 +57,7 @@ def test_a_resolved_url_is_stable_and_is_what_gets_sent(reference):
 def test_remembering_links_never_loses_one(found, pages):
     scope, bases = Scope(from_settings({})), [f"https://example.com{path}" for path in pages]
     admitted = {
-        link.url for base in bases for link in scope.admit_found(found, base, Request(0, 1, base))
+        link.url for base in bases for link in scope.admit_found(found, base, QueuedUrl(0, 1, base))
     }
     assert admitted == {urls.resolve(each, base) for base in bases for each in found} - {None}
 

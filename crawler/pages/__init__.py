@@ -1,1 +1,7 @@
-"""Reading what a site sent: pages, links, forms, fields and sitemaps. Nothing here touches the network."""
+"""Reading what a site sent. Nothing here touches the network.
+
+`page` is what a handler gets, and `reading` its half that only reads. That draws on `encodings`,
+`xml` and `data` for the body, on `selectors` and `queries` for its parts, and on `links` and
+`resources` for where it leads. `filling` and `forms` submit forms, `sitemaps` streams sitemaps and
+feeds, and `extract` runs a job's [[extract]] tables.
+"""

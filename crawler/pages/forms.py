@@ -1,14 +1,20 @@
-"""A page's own form, filled in."""
+"""A form that is ready to send, and the bytes that a browser would send for it."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
+from urllib.parse import quote_plus
 
-from turbohtml import Element
+from crawler.pages import encodings
 
-from crawler.model import urls
+URLENCODED = "application/x-www-form-urlencoded"
+MULTIPART = "multipart/form-data"
+PLAIN_TEXT = "text/plain"
+_LINE_BREAK = re.compile(r"\r\n?|\n")
 
-PASSWORD_FIELD = "input[type=password i]"
+Fields = Mapping[str, Any] | Iterable[tuple[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -19,32 +25,61 @@ class Form:
     method: str
     fields: list[tuple[str, Any]]
     login_page: str | None = None  # the page that shows it, if it asks for a password
-    multipart: bool = False
-    encoding: str = "utf-8"
+    page_url: str | None = None  # the page that shows it
+    enctype: str = URLENCODED
+    encoding: str = encodings.UTF_8
+    files: frozenset[str] = frozenset()  # the names of its file inputs
 
     def __repr__(self) -> str:  # without the values, which may be passwords
         return f"<Form {self.method} {self.url} {[name for name, _ in self.fields]}>"
 
+    @property
+    def multipart(self) -> bool:
+        return self.enctype == MULTIPART
 
-def fill(form: Element, values: Mapping[str, Any], base: str, page_url: str, encoding: str) -> Form:
-    """What a browser would send when the first submit button is pressed, or the one that `values` names."""
-    buttons = form.select("button:not([type]), button[type=submit i], input[type=submit i]")
-    pressed = next(
-        (each for each in buttons if each.attr("name") in values), buttons[0] if buttons else form
-    )
-    fields: list[tuple[str, Any]] = [
-        (name, value) for name, value in form.form_data() if name not in values
-    ]
-    if buttons and (name := pressed.attr("name")) and name not in values:
-        fields.append((name, pressed.attr("value") or ""))
-    fields += [(name, value) for name, value in values.items() if value is not None]
-    action, method, kind = (
-        pressed.attr(f"form{n}") or form.attr(n) or "" for n in ("action", "method", "enctype")
-    )
-    if (url := urls.resolve(action, base) if action else page_url) is None:
-        raise ValueError(f"the form's action {action!r} is not an http or https URL")
-    if "utf-8" in (form.attr("accept-charset") or "").lower():
-        encoding = "utf-8"
-    login_page = page_url if form.select_one(PASSWORD_FIELD) else None
-    method = "POST" if method.lower() == "post" else "GET"
-    return Form(url, method, fields, login_page, kind.lower() == "multipart/form-data", encoding)
+    def encoded(self) -> tuple[str, bytes, str | None]:
+        """The URL, the body and the Content-Type. A GET has its fields in the URL."""
+        pairs = [(self._bytes(name), self._bytes(value)) for name, value in entries(self.fields)]
+        query = "&".join(f"{_escaped(name)}={_escaped(value)}" for name, value in pairs)
+        if self.method == "GET":
+            return f"{self.url.partition('?')[0]}?{query}", b"", None
+        if self.enctype == MULTIPART:
+            # The same fields give the same body, so that a repeated request is known as one.
+            boundary = sha256(query.encode()).hexdigest()
+            body = self._multipart(pairs, boundary.encode())
+            return self.url, body, f"{MULTIPART}; boundary={boundary}"
+        if self.enctype == PLAIN_TEXT:
+            return self.url, b"".join(b"%b=%b\r\n" % pair for pair in pairs), PLAIN_TEXT
+        return self.url, query.encode(), URLENCODED
+
+    def _bytes(self, value: object) -> bytes:
+        if isinstance(value, bytes):
+            return value
+        text = str(value)
+        if self.page_url:  # a `form=` of the user's own is sent as it is given
+            text = _LINE_BREAK.sub("\r\n", text)
+        return encodings.encode(text, self.encoding)
+
+    def _multipart(self, pairs: list[tuple[bytes, bytes]], boundary: bytes) -> bytes:
+        files = {self._bytes(name) for name in self.files}
+        lines = []
+        for name, value in pairs:
+            quoted = name.replace(b'"', b"%22").replace(b"\r", b"%0D").replace(b"\n", b"%0A")
+            head = b'Content-Disposition: form-data; name="%b"' % quoted
+            if name in files and not value:
+                head += b'; filename=""\r\nContent-Type: application/octet-stream'
+            lines += [b"--" + boundary, head, b"", value]
+        return b"\r\n".join([*lines, b"--" + boundary + b"--", b""])
+
+
+def entries(fields: Fields) -> list[tuple[str, Any]]:
+    """One pair for each value. A list gives a name several values, and None leaves it out."""
+    pairs = []
+    for name, given in fields.items() if isinstance(fields, Mapping) else fields:
+        values = given if isinstance(given, list | tuple | set | frozenset | range) else [given]
+        pairs += [(name, value) for value in values if value is not None]
+    return pairs
+
+
+def _escaped(data: bytes) -> str:
+    return quote_plus(data, safe="*").replace("~", "%7E")

@@ -1,20 +1,18 @@
 """Where a page leads, as a browser reads it. This runs for every page, so it is kept lean."""
 
-import codecs
 import re
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import cast
-from urllib.parse import quote
+from typing import NamedTuple, cast
 
 from msgspec import Struct
+from multidict import CIMultiDictProxy
 from turbohtml import Document, Element, Namespace, XPath
 
 _HREFS = XPath("//a/@href")
 _RELS = XPath("//a/@rel")
 _EMBEDDED = XPath("//img/@src | //source/@src | //video/@src | //audio/@src | //embed/@src")
 _OUTLINED = ("title", "meta", "link", "base", "area", "frame", "iframe")
+_IDLE_RELS = frozenset([None, "stylesheet", "prev", "icon", "preload", "alternate", "search"])
 _LINK_HEADER = re.compile(r'<([^<>]*)>((?:[^,"<]|"[^"]*")*)')
 _PARAMETER = re.compile(r';\s*([\w*-]+)\s*=\s*(?:"([^"]*)"|([^\s;]*))')
 _REFRESH = re.compile(
@@ -24,11 +22,17 @@ _REFRESH = re.compile(
 )
 
 
+class Refresh(NamedTuple):
+    delay: float  # seconds
+    target: str
+
+
 class Outline(Struct, gc=False):
     """What the few elements that matter to every page say. URLs are as written."""
 
     title: str | None = None
     base: str | None = None
+    canonical: str | None = None
     refresh: str | None = None  # the content of <meta http-equiv=refresh>
     metas: list[tuple[str, str]] = []
     references: list[str] = []  # frames and <link rel=next>
@@ -40,9 +44,8 @@ def outline(document: Document) -> Outline:
     for element in document.iter_elements(_OUTLINED):
         tag = element.tag
         if tag == "link":
-            rel = element.attr("rel")
-            if rel and "next" in rel.lower() and has_rel(element, "next"):
-                found.references.append(element.attr("href") or "")
+            if element.attr("rel") not in _IDLE_RELS:
+                _note_link(found, element)
         elif tag == "meta":
             name = element.attr("name")
             if name:
@@ -62,6 +65,16 @@ def outline(document: Document) -> Outline:
     return found
 
 
+def _note_link(found: Outline, link: Element) -> None:
+    href = link.attr("href")
+    rels = (link.attr("rel") or "").lower().split()
+    if href and "next" in rels:
+        found.references.append(href)
+    # One in the body may have been put there by a visitor.
+    if href and "canonical" in rels and found.canonical is None and link.closest("head"):
+        found.canonical = href
+
+
 def has_rel(element: Element, word: str) -> bool:
     return word in (element.attr("rel") or "").lower().split()
 
@@ -73,20 +86,22 @@ def is_refresh(meta: Element) -> bool:
     return meta.closest("noscript, template") is None
 
 
-def read_refresh(content: str) -> tuple[float, str] | None:
+def read_refresh(content: str | None) -> Refresh | None:
     """The delay and the target in a value such as "5; url=/new". None if it names no target."""
-    match = _REFRESH.match(content)
+    match = _REFRESH.match(content) if content else None
     if match is None:
         return None
     target = (match["double"] or match["single"] or match["bare"] or "").strip()
     delay = float(match["delay"].partition(".")[0] or 0)
-    return (delay, target) if target else None
+    return Refresh(delay, target) if target else None
 
 
-def in_link_headers(values: Iterable[str], rel: str) -> list[str]:
+def in_link_headers(headers: CIMultiDictProxy[str], rel: str) -> list[str]:
     """The targets with this relation in Link headers (RFC 8288), as written."""
+    if "Link" not in headers:
+        return []
     targets = []
-    for target, rest in _LINK_HEADER.findall(", ".join(values)):
+    for target, rest in _LINK_HEADER.findall(", ".join(headers.getall("Link"))):
         parameters = {name.lower(): a or b for name, a, b in _PARAMETER.findall(rest)}
         if rel in parameters.get("rel", "").lower().split() and "anchor" not in parameters:
             targets.append(target)
@@ -115,22 +130,5 @@ def only_nofollow(document: Document, areas: list[Element], written: list[str]) 
     return [reference for reference, times in marked.items() if everywhere[reference] == times]
 
 
-def sending_encoding(document: Document) -> str:
-    """The one in which a browser sends the page's queries and forms."""
-    with suppress(LookupError):
-        if not (name := codecs.lookup(document.encoding or "utf-8").name).startswith("utf"):
-            return name
-    return "utf-8"
-
-
 def embedded(document: Document) -> list[str]:
     return cast(list[str], _EMBEDDED(document))
-
-
-def query_in(encoding: str, reference: str) -> str:
-    """Browsers send a link's path as UTF-8, but its query in the page's own encoding."""
-    path, mark, query = reference.partition("?")
-    query = re.sub(
-        r"[^\0-~]+", lambda m: quote(m[0], encoding=encoding, errors="xmlcharrefreplace"), query
-    )
-    return path + mark + query

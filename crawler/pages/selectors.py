@@ -3,67 +3,208 @@
 import re
 from functools import lru_cache
 from math import isfinite
+from typing import NamedTuple, Protocol
 
-from turbohtml import Element, Node, PlainText, XPath, parse
+from turbohtml import Comment, Element, Node, PlainText, XPathString
 
-from crawler.model import urls
-from crawler.pages.markdown import main_markdown, markdown
+from crawler.pages.queries import STRING, Css, Path
 
 Value = str | float | bool
-_PART = re.compile(r"::(?:(text|html|markdown)|attr\(\s*([^\s)]+)\s*\))\s*$")
-_XPATH = re.compile(r"/|\.\.?/|\.\.?$|[(@]|[a-z-]+\(")
+_PART = re.compile(r"""::(?:(text|html|markdown)|attr\(\s*["']?([^\s)"']+)["']?\s*\))\s*$""")
+_XPATH_START = re.compile(r"/|\.\.?/|\.\.?$|\.\[|[(@]|[a-z-]+\(")
+# What CSS cannot hold: a slash or an at sign, a position, or an axis.
+_XPATH_SIGN = re.compile(
+    r"[/@]|\[\s*(?:\d|[a-z-]+\()|^(?:ancestor|child|descendant|following|parent|preceding|self)[a-z-]*::"
+)
+_QUOTED = re.compile(rf"{STRING}|\\.")
+_PUNCTUATION = re.compile(rf"{STRING}|\\.|[()\[\],]")
+_AND_ALL_INSIDE = re.compile(r"(?:^|(?<=[^\s>+~])\s+)\*?$")  # the end of "h3 *" or "h3 "
 _AS_SHOWN = PlainText(bullet="")  # lines and cells stay apart, and scripts are left out
 _URL_ATTRIBUTES = ("href", "src", "action", "poster")
+
+
+class Source(Protocol):
+    """What a selector needs of the page."""
+
+    def absolute(self, reference: str, element: Element | None = None) -> str | None: ...
+
+    def markdown_of(self, node: Node, main_only: bool) -> str: ...
+
+
+class _Part(NamedTuple):
+    """What to take from a match."""
+
+    form: str = "text"  # or "html", "markdown", or "main" for the main content as Markdown
+    attribute: str | None = None
+
+
+class _Arm(NamedTuple):
+    """One of the selectors between commas."""
+
+    css: str  # "" stands for the node that is searched
+    part: _Part
 
 
 class Selector:
     """Raises ValueError for a selector that is not valid."""
 
     def __init__(self, text: str) -> None:
-        part = _PART.search(text)
-        self._query = (text[: part.start()] if part else text).strip()
-        self._part, self._attribute = (part[1], part[2]) if part else ("text", "")
-        self._xpath = XPath(self._query) if _XPATH.match(self._query) else None
-        named = self._attribute or (
-            self._query.rpartition("@")[2] if self._xpath and "@" in self._query else ""
-        )
-        self._is_url = named in _URL_ATTRIBUTES
-        self.matches(parse(""))
+        self._path: Path | None = None
+        self._arms: list[tuple[Css, _Part]] = []
+        self._css: Css | None = None
+        query, part = _split_part(text.strip())
+        self._part = part or _Part()
+        self.takes_attribute = bool(self._part.attribute)
+        if _XPATH_START.match(query) or _XPATH_SIGN.search(_QUOTED.sub("", query)):
+            self._path = Path(query.strip())
+            return
+        arms = _arms(text)
+        if any(arm.css for arm in arms):
+            self._css = _compiled(", ".join(arm.css or ":scope" for arm in arms))
+        if len({arm.part for arm in arms}) > 1:
+            self._arms = [(_compiled(arm.css or ":scope"), arm.part) for arm in arms]
+        self.takes_attribute = any(arm.part.attribute for arm in arms)
 
     def matches(self, node: Node, first: bool = False) -> list[Node | Value]:
-        if self._xpath:
-            found = self._xpath(node)
+        """What the query finds in `node`.
+
+        CSS looks inside the node. The node itself counts too, if an attribute is asked for or if
+        nothing inside it matches.
+        """
+        if self._path:
+            found = self._path(node)
             return [*found[: 1 if first else None]] if isinstance(found, list) else [found]
-        if not self._query:
+        if self._css is None:
             return [node]
-        if first:
-            return [element] if (element := node.select_one(self._query)) else []
-        return [*node.select(self._query)]
+        inside = self._css.below(node, first)
+        if (self.takes_attribute or not inside) and self._css.matches(node):
+            return [node, *inside]
+        return [*inside]
 
-    def values(self, node: Node, base: str, first: bool = False) -> list[Value]:
+    def values(self, node: Node, source: Source, first: bool = False) -> list[Value]:
+        """The value of each match that has one. With `first`, at most one."""
         matches = self.matches(node, first)
-        values = [value for match in matches if (value := self._value(match, base)) is not None]
-        if (
-            first and matches and not values
-        ):  # the first match lacks the attribute, but a later one may have it
-            return self.values(node, base)[:1]
-        return values
+        found = (_value(match, part, source) for match, part in self._parts(node, matches))
+        values = [value for value in found if value is not None]
+        if first and matches and not values:  # a later match may have the attribute
+            values = self.values(node, source)
+        return values[:1] if first else values
 
-    def _value(self, match: Node | Value, base: str) -> Value | None:
-        if isinstance(match, Node):
-            if self._part == "html":
-                return match.html
-            if self._part == "markdown":
-                return markdown(match, base) if self._query else main_markdown(match, base)
-            if not self._attribute:
-                return " ".join(match.to_text(_AS_SHOWN).split())
-            attribute = match.attr(self._attribute) if isinstance(match, Element) else None
-            return None if attribute is None else self._value(attribute, base)
-        if isinstance(match, str):
-            return (self._is_url and match and urls.resolve(match, base)) or match.strip()
-        if isinstance(match, float):
-            return int(match) if match.is_integer() else match if isfinite(match) else None
-        return bool(match)
+    def _parts(self, node: Node, matches: list[Node | Value]) -> list[tuple[Node | Value, _Part]]:
+        if not self._arms:
+            whole = self._css is None and self._path is None and self._part.form == "markdown"
+            return [(match, _Part("main") if whole else self._part) for match in matches]
+        owned = [
+            ({*css.below(node), *[node] * css.matches(node)}, part) for css, part in self._arms
+        ]
+        pairs = [(match, part) for match in matches for own, part in owned if match in own]
+        return list(dict.fromkeys(pairs))
 
 
 selector = lru_cache(maxsize=1024)(Selector)
+
+
+def searched(values: list[Value], pattern: str | re.Pattern[str]) -> list[Value]:
+    """Each match of a regular expression in the values, or its groups if it has any."""
+    found: list[Value] = []
+    for value in values:
+        for match in re.finditer(pattern, str(value)):
+            if "extract" in match.re.groupindex:  # as in Scrapy
+                groups: tuple[str | None, ...] = (match["extract"],)
+            else:
+                groups = match.groups() or (match[0],)
+            found += [group for group in groups if group is not None]
+    return found
+
+
+def text_of(node: Node) -> str:
+    """As a reader sees it, on one line."""
+    return " ".join((node.data if isinstance(node, Comment) else node.to_text(_AS_SHOWN)).split())
+
+
+def _compiled(text: str) -> Css:
+    try:
+        return Css(text)
+    except ValueError as error:
+        if re.fullmatch(r"[\w-]+:[\w-]+", text):
+            raise ValueError(f"{error}. For an XML name with a prefix, write .//{text}") from None
+        if "::" in text:
+            raise ValueError(
+                f"{error}. A selector may end in ::text, ::attr(NAME), ::html or ::markdown"
+            ) from None
+        raise
+
+
+def _split_part(text: str) -> tuple[str, _Part | None]:
+    part = _PART.search(text)
+    if part is None:
+        return text, None
+    return text[: part.start()], _Part(part[1] or "text", part[2])
+
+
+def _arms(text: str) -> list[_Arm]:
+    """A selector that names no part takes that of the last one."""
+    pieces = [_split_part(piece.strip()) for piece in _between_commas(text)]
+    arms = []
+    for query, own_part in pieces:
+        part = own_part or pieces[-1][1] or _Part()
+        if not query and not own_part and len(pieces) > 1:
+            raise ValueError(f"{text!r} has a comma too many")
+        if query.startswith(">"):
+            query = f":scope {query}"
+        inside = _AND_ALL_INSIDE.search(query) if own_part else None
+        if inside and part.attribute:  # of the element, and of all that it holds
+            outer = query[: inside.start()]
+            query = f"{outer}, {outer} *" if outer else "*"
+        elif inside and part.form == "text":  # an element's text holds all the text inside it
+            query = query[: inside.start()]
+        arms.append(_Arm(query.strip(), part))
+    return arms
+
+
+def _between_commas(text: str) -> list[str]:
+    """Commas in quotes and brackets do not count."""
+    pieces = []
+    start = 0
+    depth = 0
+    for mark in _PUNCTUATION.finditer(text):
+        if mark[0] in ("(", "["):
+            depth += 1
+        elif mark[0] in (")", "]"):
+            depth -= 1
+        elif mark[0] == "," and depth == 0:
+            pieces.append(text[start : mark.start()])
+            start = mark.end()
+    return [*pieces, text[start:]]
+
+
+def _value(match: Node | Value, part: _Part, source: Source) -> Value | None:
+    if isinstance(match, Node):
+        return _value_of_node(match, part, source)
+    if isinstance(match, XPathString) and match.attrname:
+        return _attribute(match.attrname, str(match), match.getparent(), source)
+    if isinstance(match, str):
+        return match.strip()
+    if isinstance(match, bool):
+        return match
+    if not isfinite(match):
+        return None
+    return int(match) if match == int(match) else match
+
+
+def _value_of_node(node: Node, part: _Part, source: Source) -> str | None:
+    if part.attribute:
+        if not isinstance(node, Element):
+            return None
+        value = node.attr(part.attribute)
+        return None if value is None else _attribute(part.attribute, value, node, source)
+    if part.form == "text":
+        return text_of(node)
+    if part.form == "html":
+        return node.html
+    return source.markdown_of(node, part.form == "main")
+
+
+def _attribute(name: str, value: str, element: Element | None, source: Source) -> str:
+    url = source.absolute(value, element) if value and name in _URL_ATTRIBUTES else None
+    return url or value.strip()

@@ -1,48 +1,57 @@
-"""The URLs in a sitemap, a sitemap index, a list in plain text or a feed, streamed in flat memory."""
+"""The URLs in a sitemap, a sitemap index, a plain list or a feed, streamed in flat memory."""
 
 import codecs
 import gzip
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import IO, NamedTuple
-from xml.parsers import expat
+from urllib.parse import urljoin
+
+from turbohtml import Token, TokenType
 
 from crawler.errors import FetchError
+from crawler.pages import encodings, xml
+from crawler.support.text import counted
 
 MOST_BYTES = 52_428_800  # after gunzip. Both limits are those of sitemaps.org
 MOST_ENTRIES = 50_000
 _CHUNK = 65_536
 _LONGEST_URL = 16_384
-_DEEPEST = 64
-_MOST_NAMES = 10_000
-_LONGEST_TAG = 1_000_000
 
-# Where each format keeps its URLs. The whole path counts, so <image:loc> and a feed's own <link> are not pages.
-_PLACES = {
-    "urlset": ("url", "loc"),
-    "sitemapindex": ("sitemap", "loc"),
-    "rss": ("channel", "item", "link"),
-    "RDF": ("item", "link"),
-    "feed": ("entry", "link"),
+# The tags that hold an entry, by the root's tag.
+_ENTRY_TAGS = {
+    "urlset": ("url", "sitemap"),
+    "sitemapindex": ("url", "sitemap"),
+    "rss": ("item",),
+    "rdf": ("item",),
+    "feed": ("entry",),
 }
-_HTML = re.compile(rb"<(!doctype\s+)?html", re.IGNORECASE)
-_URL_LINE = re.compile(rb"https?://\S[^\t<>]*", re.IGNORECASE)
+_DATES = ("lastmod", "updated", "atom:updated", "pubdate", "dc:date", "published")  # best first
+_FIELDS = ("loc", "link", "guid", *_DATES)
+_IN_WARNINGS = ("br", "b", "font", "p", "pre")  # which PHP prints ahead of the root
+_HTML = re.compile(r"<(!doctype\s+)?html", re.IGNORECASE)
+_MARKUP = re.compile(r"\A<|<\?xml|<urlset|<sitemapindex")
+_URL_LINE = re.compile(r"https?://\S[^\t<>]*", re.IGNORECASE)
 
 
 class Entry(NamedTuple):
     url: str  # as written
     is_sitemap: bool
+    lastmod: str | None = None  # as written; in a feed, the entry's date
 
 
-def read(file: IO[bytes]) -> Iterator[Entry]:
-    """Yield each entry. A file that is broken, or past the limits, raises FetchError after what could be read."""
-    first, chunks = _open(file)
+def read(file: IO[bytes], charset: str | None = None) -> Iterator[Entry]:
+    """Yield each entry. A flaw costs at most the entry that it is in.
+
+    If anything was lost, or the file is past the limits, FetchError follows what could be read.
+    """
+    first, chunks = _open(file, charset)
     if _HTML.match(first):
         raise _bad("it is an HTML page")
-    entries = _Xml().entries(chunks) if _is_markup(first) else _text_entries(chunks)
+    entries = _Listing().entries(chunks) if _MARKUP.search(first) else _text_entries(chunks)
     for count, entry in enumerate(entries):
         if count == MOST_ENTRIES:
             raise _bad(f"more than {MOST_ENTRIES:,} entries")
@@ -52,16 +61,12 @@ def read(file: IO[bytes]) -> Iterator[Entry]:
 def is_sitemap(file: IO[bytes]) -> bool:
     """Whether the file starts as a sitemap, a feed or a list of URLs does. It is left rewound."""
     try:
-        first, _ = _open(file)
-        if not _is_markup(first):
-            words = first[:_LONGEST_URL].split()
-            return bool(words) and all(
-                map(_URL_LINE.fullmatch, words[:-1] or words)
-            )  # the last may be cut
-        xml = _Xml()
-        with suppress(FetchError):  # the root element says enough
-            next(xml.entries([first]), None)
-        return bool(xml.place)
+        first, _ = _open(file, None)
+        if _MARKUP.search(first):
+            return _root(xml.tokens([first.replace("<!ENTITY", "<!")])) is not None
+        words = first[:_LONGEST_URL].split()
+        whole = words[:-1] or words  # the last may be cut
+        return bool(whole) and all(map(_URL_LINE.fullmatch, whole))
     except FetchError:
         return False
     finally:
@@ -72,124 +77,185 @@ def _bad(cause: str) -> FetchError:
     return FetchError("bad sitemap", cause)
 
 
-def _is_markup(start: bytes) -> bool:
-    return start.startswith((b"<", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-
-
-def _open(file: IO[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """The first chunk, and all chunks. XML allows nothing before its declaration, but templates leave blank lines."""
-    chunks = _chunks(file)
-    for chunk in chunks:
-        if first := chunk.lstrip().removeprefix(codecs.BOM_UTF8).lstrip():
-            return first, chain([first], chunks)
-    return b"", chunks
+def _open(file: IO[bytes], charset: str | None) -> tuple[str, Iterator[str]]:
+    """The first piece of text that is not blank, and all of them."""
+    raw = _chunks(file)
+    start = next((chunk for chunk in raw if chunk.strip()), b"").lstrip()
+    # The file's own word counts before the header's, which is often a server's default.
+    encoding = (
+        encodings.by_mark(start)
+        or encodings.by_xml_declaration(start)
+        or encodings.named(charset)
+        or encodings.UTF_8
+    )
+    chunks = encodings.decode_stream(chain([start.removeprefix(codecs.BOM_UTF8)], raw), encoding)
+    first = next(chunks, "").lstrip("\ufeff \t\r\n")
+    return first, chain([first], chunks)
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:
     file.seek(0)
     zipped = file.read(2) == b"\x1f\x8b"
     file.seek(0)
-    take = (
-        gzip.GzipFile(fileobj=file, mode="rb").read1 if zipped else file.read
-    )  # read1 loses nothing before a break
+    # Unlike read, read1 loses nothing that stands before a break.
+    take = gzip.GzipFile(fileobj=file, mode="rb").read1 if zipped else file.read
     room = MOST_BYTES
     try:
-        while chunk := take(_CHUNK):
+        for chunk in iter(lambda: take(_CHUNK), b""):
             yield chunk[:room]
-            if (room := room - len(chunk)) < 0:
+            room -= len(chunk)
+            if room < 0:
                 raise _bad(f"more than {MOST_BYTES:,} bytes")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise _bad(f"broken gzip ({error})") from None
 
 
-def _text_entries(chunks: Iterable[bytes]) -> Iterator[Entry]:
-    rest, strays = b"", 0
-    for chunk in chain(chunks, [b"\n"]):
-        *lines, rest = (rest + chunk).replace(b"\r", b"\n").split(b"\n")
-        for line in filter(None, map(bytes.strip, lines)):
-            if len(line) <= _LONGEST_URL and _URL_LINE.fullmatch(line):
-                yield Entry(line.decode(errors="replace"), False)
-            elif not line.startswith(b"#"):
+def _is_whole(url: str) -> bool:
+    """U+FFFD stands for bytes that could not be read, so with it the URL would be a wrong one."""
+    return 0 < len(url) <= _LONGEST_URL and "\ufffd" not in url
+
+
+def _text_entries(chunks: Iterable[str]) -> Iterator[Entry]:
+    rest = ""
+    strays = 0
+    for chunk in chain(chunks, ["\n"]):
+        *lines, rest = (rest + chunk).replace("\r", "\n").split("\n")
+        for line in filter(None, map(str.strip, lines)):
+            if _is_whole(line) and _URL_LINE.fullmatch(line):
+                yield Entry(line, False)
+            elif not line.startswith("#"):
                 strays += 1
         rest = rest[: _LONGEST_URL + 1]
     if strays:
-        raise _bad(
-            f"it is not XML, and {strays:,} of its lines {'is not a URL' if strays == 1 else 'are not URLs'}"
-        )
+        are_not = "is not a URL" if strays == 1 else "are not URLs"
+        raise _bad(f"it is not XML, and {strays:,} of its lines {are_not}")
 
 
-class _Xml:
-    """Namespaces are not resolved, as sites leave them out or misspell them: a tag shares its root's prefix."""
+def _root(tokens: Iterator[Token]) -> Token | None:
+    """Read up to the root's tag. Raises FetchError if it is that of some other format."""
+    for token in tokens:
+        name = xml.name_of(token)
+        if token.type is not TokenType.START_TAG or name in _IN_WARNINGS:
+            continue
+        if name.rpartition(":")[2] not in _ENTRY_TAGS:
+            raise _bad(f"it starts with <{name[:40]}>, not <urlset>")
+        return token
+    return None
+
+
+def _under(base: str, tag: Token) -> str:
+    """The base URL inside a tag, which may have an xml:base."""
+    return _joined(base, tag.attr("xml:base") or "")
+
+
+def _joined(base: str, reference: str) -> str:
+    try:
+        return urljoin(base, reference) if base else reference
+    except ValueError:
+        return ""
+
+
+@dataclass(slots=True)
+class _Item:
+    """An entry that is being read. Only its own children count, so <image:loc> is no page."""
+
+    tag: str
+    base: str
+    opened: list[str] = field(default_factory=list)  # the tags that are open inside it
+    texts: dict[str, str] = field(default_factory=dict)  # by tag; "" is its own text
+    links: list[str] = field(default_factory=list)  # Atom's
+    writing: str | None = ""  # the tag whose text comes next, if it is wanted
+
+    def start(self, name: str, tag: Token) -> None:
+        wanted = not self.opened and name in _FIELDS and not self.texts.get(name, "").strip()
+        if self.opened and self.writing:  # markup in a URL: it is not known where that ends
+            self.texts.pop(self.writing, None)
+        if name == "guid" and (tag.attr("ispermalink") or "").lower() == "false":
+            wanted = False
+        if name == "link" and not self.opened and tag.attr("rel", "alternate") == "alternate":
+            href = (tag.attr("href") or "").strip()
+            if href and len(self.links) < 100:
+                self.links.append(_joined(_under(self.base, tag), href))
+        self.writing = None
+        if not tag.self_closing and len(self.opened) < xml.DEEPEST:
+            self.opened.append(name)
+            self.writing = name if wanted else None
+
+    def end(self, name: str) -> None:
+        self.writing = None
+        if name in self.opened:
+            del self.opened[self.opened.index(name) :]
+
+    def text(self, data: str) -> None:
+        if self.writing is not None:
+            text = self.texts.get(self.writing, "") + data
+            self.texts[self.writing] = text.lstrip()[: _LONGEST_URL + 1]
+
+    def entries(self) -> list[Entry]:
+        texts = {name: text.strip() for name, text in self.texts.items()}
+        named = texts.get("loc") or texts.get("link")
+        implied = texts.get("guid") or texts.get("", "")
+        if named:
+            found = [_joined(self.base, named)]
+        else:
+            found = self.links or ([implied] if _URL_LINE.fullmatch(implied) else [])
+        date = next(filter(None, map(texts.get, _DATES)), None)
+        return [Entry(url, self.tag == "sitemap", date) for url in found if _is_whole(url)]
+
+
+class _Listing:
+    """A sitemap or a feed in XML.
+
+    An entry starts at its tag wherever that stands, so a flaw before it does not reach it.
+    Namespaces are not resolved, as sites misspell them: a tag has its root's prefix, or none.
+    """
 
     def __init__(self) -> None:
-        self.place: list[str] = []  # the tags from the root down to a URL
-        self._root = ""
-        self._open: list[str] = []
-        self._text = ""
-        self._found: list[Entry] = []
-        self._parser = expat.ParserCreate()
-        self._parser.buffer_text = True
-        self._parser.StartElementHandler = self._start
-        self._parser.EndElementHandler = self._end
-        self._parser.StartDoctypeDeclHandler = self._doctype
+        self._lost = 0
+        self._closed = False
 
-    def entries(self, chunks: Iterable[bytes]) -> Iterator[Entry]:
-        fed = 0
-        for chunk in chain(filter(None, chunks), [b""]):
-            fed += len(chunk)
-            try:
-                self._parser.Parse(chunk, not chunk)
-            except (
-                expat.ExpatError,
-                ValueError,
-                LookupError,
-            ) as error:  # the last two: an encoding that expat lacks
-                raise _bad(f"broken XML ({error})") from None
-            finally:
-                yield from self._found
-                self._found.clear()
-            # expat keeps every name that it has met, and all of an unfinished tag.
-            if (
-                len(self._parser.intern) > _MOST_NAMES
-                or fed - self._parser.CurrentByteIndex > _LONGEST_TAG
-            ):
-                raise _bad("its markup is too large to be a sitemap's")
+    def entries(self, chunks: Iterable[str]) -> Iterator[Entry]:
+        try:
+            for item in self._items(xml.tokens(chunks)):
+                entries = item.entries()
+                yield from entries
+                # A feed's item need not have a page.
+                if not entries and (item.tag not in ("item", "entry") or "link" in item.texts):
+                    self._lost += 1
+        except ValueError as error:
+            raise _bad(str(error)) from None
+        if not self._closed:
+            raise _bad("broken XML (it is cut short)")
+        if self._lost:
+            raise _bad(f"no URL could be read in {counted(self._lost, 'item')}")
 
-    def _doctype(
-        self, name: str, system_id: str | None, public_id: str | None, has_declarations: bool
-    ) -> None:
-        if (
-            has_declarations
-        ):  # expat never loads an external DTD, so this is the only source of entities
-            raise _bad("it declares XML entities or defaults of its own")
-
-    def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        self._open.append(tag)
-        if self._open == self.place:
-            if self._root != "feed":
-                self._parser.CharacterDataHandler = self._characters
-            elif attributes.get("rel", "alternate") == "alternate":
-                self._text = attributes.get("href", "")
-        elif not self.place:
-            self._choose_format(tag)
-        elif len(self._open) > _DEEPEST:
-            raise _bad(f"its tags nest more than {_DEEPEST} deep")
-
-    def _choose_format(self, tag: str) -> None:
-        self._root = tag.rpartition(":")[2]
-        if self._root not in _PLACES:
-            raise _bad(f"it starts with <{tag[:40]}>, not <urlset>")
-        prefix = "" if self._root == "RDF" else tag.removesuffix(self._root)
-        self.place = [tag, *(prefix + name for name in _PLACES[self._root])]
-
-    def _characters(self, text: str) -> None:
-        if len(self._text) <= _LONGEST_URL:
-            self._text += text
-
-    def _end(self, tag: str) -> None:
-        if self._open == self.place:
-            self._parser.CharacterDataHandler = None
-            if len(self._text) <= _LONGEST_URL and (url := self._text.strip()):
-                self._found.append(Entry(url, self._root == "sitemapindex"))
-            self._text = ""
-        self._open.pop()
+    def _items(self, tokens: Iterator[Token]) -> Iterator[_Item]:
+        root = _root(tokens)
+        if root is None:
+            return
+        prefix, colon, kind = xml.name_of(root).rpartition(":")
+        entry_tags = _ENTRY_TAGS[kind]
+        base = _under("", root)
+        self._closed = root.self_closing
+        item = None
+        for token in tokens:
+            if token.type is TokenType.TEXT:
+                if item:
+                    item.text(token.data or "")
+                continue
+            name = xml.name_of(token).removeprefix(prefix + colon)
+            starts = token.type is TokenType.START_TAG
+            if name in entry_tags or name == kind:
+                if item:
+                    yield item
+                item = _Item(name, _under(base, token)) if starts and name != kind else None
+                self._closed = name == kind and not starts
+            elif item and starts:
+                item.start(name, token)
+            elif item:
+                item.end(name)
+            elif starts and name == "channel":
+                base = _under(base, token)
+            elif starts and name == "loc":  # its <url> is missing
+                item = _Item("sitemap" if kind == "sitemapindex" else "url", base)
+                item.start(name, token)

@@ -83,6 +83,9 @@ class Tab:
             building.result()
             await page.snapshot()
 
+    async def read(self) -> tuple[str, str, str]:
+        return self.page.url, await self.page.content(), "UTF-8"
+
     async def _build(self) -> None:
         await self.page.goto(self._url, wait_until="load")
         if wait_for := self._job.render.wait_for:
