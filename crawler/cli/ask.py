@@ -13,7 +13,7 @@ from crawler.errors import JobError
 from crawler.job.check import checked_url
 from crawler.job.model import Job
 from crawler.job.scope import Scope
-from crawler.store import open_store
+from crawler.store import history, open_store
 from crawler.store.database import Database
 from crawler.support.text import counted, printable
 
@@ -63,16 +63,34 @@ def report(options: argparse.Namespace) -> int:
 
 def export(options: argparse.Namespace) -> int:
     from crawler.outputs import writer
+    from crawler.outputs.source import Changes, Source
 
     path = options.output if options.output == "-" else str(Path(options.output).absolute())
+    since: int | None = getattr(options, "since", None)
+    wants_changes = options.changes or since is not None
+    if wants_changes and writer.kind_of(path) == "warc":
+        raise JobError("changes cannot be written as WARC; use .jsonl, .csv or .sqlite")
     with _opened(options) as (job, db):
-        writer.export(db, job, path, options.changes)
+        if wants_changes:
+            runs = db.read(history.latest) if since is None else db.read(history.since, since)
+            writer.export(db, path, Changes(db, runs, since is not None, job.hide_in_url))
+            said = _about_changes(runs, options.output)
+        else:
+            writer.export(db, path, Source(db))
+            said = f"The records are in {options.output}"
     if path != "-":
-        print(
-            f"The {'changes' if options.changes else 'records'} are in {options.output}",
-            file=sys.stderr,
-        )
+        print(said, file=sys.stderr)
     return 0
+
+
+def _about_changes(runs: list[history.Run], place: str) -> str:
+    if not runs:
+        return f"There is no later run, so {place} holds no changes"
+    first = runs[0].number
+    last = runs[-1].number
+    which = f"run {last}" if first == last else f"runs {first} to {last}"
+    unfinished = f"; run {last} is unfinished, and may find more" if runs[-1].ended is None else ""
+    return f"The changes of {which} are in {place}{unfinished}"
 
 
 def retry(options: argparse.Namespace) -> int:
@@ -80,8 +98,6 @@ def retry(options: argparse.Namespace) -> int:
 
     with _opened(options) as (job, db):
         count = db.write(retry_failed, Scope(job))
-    print(
-        f"Queued {counted(count, 'failed URL')} again" + "; run the job to go on" * bool(count),
-        file=sys.stderr,
-    )
+    advice = "; run the job to go on" if count else ""
+    print(f"Queued {counted(count, 'failed URL')} again{advice}", file=sys.stderr)
     return 0

@@ -1,1 +1,6 @@
-"""Outputs. Records live in the store; an output is a view of them that can be brought up to date or rebuilt."""
+"""Outputs. Records live in the store, and an output is a view of them.
+
+`writer` picks a view for each path: `file`, `table`, `pipe` or the Markdown `folder`. A view reads
+a `source`, writes only what has changed since it last looked, and touches nothing that the job did
+not write. `downloads` and `warc` turn answers into files and into WARC records.
+"""

@@ -1,154 +1,281 @@
 """An output file that holds each record exactly once, whenever the process is killed.
 
-The store keeps a mark for the file: how long it is, the last row in it, and checksums of its two ends. Bytes are
-written before the mark moves, and on resume the file is cut back to the mark. A file that fits no mark is not ours,
-and is never touched. A rebuild is written beside the file and marked before it takes the file's place.
+The store keeps a mark for the file, and a list of its blocks. A file that fits no mark is not
+ours, and is never touched. There are three ways to write:
+
+- Appending. Bytes are written before the mark moves, and on resume the file is cut back to it.
+- Patching, when records change or go. Their blocks are written again without them, padded to the
+  same size. The mark says so first, and a file that was left so is rewritten.
+- Rewriting. The new file is written beside the old, and marked before it takes its place.
 """
 
-import socket
-import time
+import logging
+import random
 import zlib
+from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 from typing import IO
 
-import msgspec
-
 from crawler.errors import JobError
-from crawler.outputs.formats import Format, with_new_columns
-from crawler.outputs.source import Source
+from crawler.outputs.formats import Format, Warc, with_new_columns
+from crawler.outputs.marks import Block, Mark, Marks, checksum
+from crawler.outputs.source import Rows, Source, Version
 from crawler.store.database import Database
 
-_END = 4096
-_REBUILD_SHARE = 20  # during a run, rebuilding takes at most one part in this many of the time
-
-
-class Mark(msgspec.Struct):
-    revision: int
-    last: int = 0
-    size: int = 0
-    head: int = 0
-    tail: int = 0
-    columns: list[str] = []
-    closed: bool = False  # nothing of ours can lie beyond `size`
+_SMALL = 1_000_000  # bytes. A file below this is cheap to rewrite, so it keeps no padding
+_MOST_PADDING = 0.25  # of a larger file
+_MOST_PATCHES = 20_000  # blocks at a time
+log = logging.getLogger("crawler")
 
 
 def not_ours(path: Path) -> JobError:
     return JobError(
-        f"{path} exists, and this job did not write it as it is; move it away, or name another output"
+        f"{path} exists, and this job did not write it as it is; "
+        "move it away, or name another output"
     )
 
 
-def _checksum(file: IO[bytes], start: int, end: int) -> int:
-    file.seek(start := max(0, start))
-    return zlib.crc32(file.read(end - start))
-
-
-def _stamp(mark: Mark, file: IO[bytes]) -> None:
-    mark.size = file.tell()
-    mark.head = _checksum(file, 0, min(mark.size, 256))
-    mark.tail = _checksum(file, mark.size - _END, mark.size)
-
-
 class FileView:
-    def __init__(self, db: Database, path: Path, form: Format, source: Source) -> None:
-        self._db, self._path, self._format, self._source = db, path.resolve(), form, source
-        self._name = f"{socket.gethostname()}:{self._path}"
+    """`notes` is the store that keeps its marks. An `export` is written whole, once."""
+
+    def __init__(
+        self, notes: Database, path: Path, form: Format, source: Source, export: bool
+    ) -> None:
+        self._path = path.resolve()
+        self._marks = Marks(notes, self._path)
+        self._format = form
+        self._source = source
+        self._export = export
         self._mark: Mark | None = None
-        self._next_rebuild = 0.0
 
     def check(self) -> None:
-        self._recognise()
+        self._mark = self._recognise()
 
-    def advance(self, final: bool, rebuild: bool = False) -> None:
-        if self._mark is None or not self._mark.size or self._size() != self._mark.size:
-            self._mark = (
-                self._recognise()
-            )  # also when the file is deleted or replaced during the run
-        revision, until = self._db.read(self._source.version)
-        if (
-            self._mark is None
-            or rebuild
-            or not (self._mark.revision == revision and self._append(self._mark, until))
-        ):
-            if not final and time.monotonic() < self._next_rebuild:
-                return
-            began = time.monotonic()
-            self._mark = self._rebuild(revision, until)
-            if self._mark.last:
-                self._next_rebuild = time.monotonic() + _REBUILD_SHARE * (time.monotonic() - began)
-        if final and not self._mark.closed:
-            self._mark.closed = True
-            self._db.write(self._save, self._mark)
+    def advance(self, final: bool) -> None:
+        if not self._is_as_marked():
+            self._mark = self._recognise()
+        mark = self._mark
+        version = self._source.version()
+        if mark is None or self._export or mark.revision != version.revision:
+            mark = self._rewrite(version)
+        elif not self._catch_up(mark, version.until):
+            # Waiting for as many rows as the file has keeps the cost in step with the changes.
+            if final or mark.patching or version.until - mark.last >= mark.rows:
+                mark = self._rewrite(version)
+        elif final and not mark.closed and self._is_untidy(mark):
+            mark = self._rewrite(version)
+        if final and not mark.closed:
+            mark.closed = True
+            self._marks.save(mark)
 
-    def _size(self) -> int:
-        return self._path.stat().st_size if self._path.exists() else 0
+    # Telling our file from others
+
+    def _is_as_marked(self) -> bool:
+        if self._mark is None or self._mark.patching or not self._path.exists():
+            return False
+        found = self._path.stat()
+        return found.st_size == self._mark.size and found.st_mtime_ns == self._mark.touched
 
     def _recognise(self) -> Mark | None:
-        """The file's mark, or None if it may be written anew. Marks of any path count, so a job's folder can move."""
+        """The file's mark, or None if it is to be written anew. Raises JobError if it is not ours.
+
+        The marks of other paths count too, so that a job's folder can move.
+        """
         if self._path.exists() and not self._path.is_file():
             raise JobError(f"the output {self._path} is not a file")
-        if not (size := self._size()):
+        if not self._path.exists() or not self._path.stat().st_size:
             return None
-        rows = self._db.read(type(self._db).execute, "SELECT path, mark FROM marks")
-        marks = [(name == self._name, msgspec.json.decode(mark, type=Mark)) for name, mark in rows]
+        found = self._path.stat()
+        ours, others = self._marks.stored()
+        if any(mark.patching and mark.size == found.st_size for mark in ours):
+            return None
         with self._path.open("rb") as file:
-            for same_path, mark in sorted(
-                marks, key=lambda row: (row[0], row[1].size), reverse=True
-            ):
-                if not mark.size or mark.head != _checksum(file, 0, min(mark.size, 256)):
+            for mark in ours + others:
+                if not mark.fits(file, found.st_size):
                     continue
-                fits = size == mark.size or (size > mark.size and not mark.closed)
-                if fits and mark.tail == _checksum(file, mark.size - _END, mark.size):
-                    return mark
-                if same_path and size < mark.size and len([1 for same, _ in marks if same]) == 1:
-                    return None  # ours, but its end is lost, as after a power cut
+                if mark.touched != found.st_mtime_ns and self._first_flaw(mark, file):
+                    continue
+                mark.touched = found.st_mtime_ns
+                if not self._export and not any(mark is each for each in ours):
+                    self._marks.adopt(mark)
+                return mark
+            if any(self._has_lost_its_end(mark, file, found.st_size) for mark in ours):
+                return None
         raise not_ours(self._path)
 
-    def _append(self, mark: Mark, until: int) -> bool:
-        """False if the file must be rebuilt instead."""
-        if mark.last >= until and self._size() == mark.size:
+    def _first_flaw(self, mark: Mark, file: IO[bytes]) -> Block | None:
+        for block in self._marks.blocks(mark, f"start < {mark.size}"):
+            if checksum(file, block.start, block.size) != block.checksum:
+                return block
+        return None
+
+    def _has_lost_its_end(self, mark: Mark, file: IO[bytes], size: int) -> bool:
+        """Whether the file is the start of ours and no more, as after a power cut."""
+        file.seek(size - 1)
+        if size >= mark.size or (mark.closed and file.read(1) == b"\n"):
+            return False  # whole lines are missing from a finished file, which is an edit
+        block = self._first_flaw(mark, file)
+        if block is None or block.start + block.size <= size:
+            return False
+        whole = self._encoded(mark, block, mark.as_of)
+        if block.used < block.size:
+            whole = self._format.pad(whole, block.size) or b""
+        file.seek(block.start)
+        return whole.startswith(file.read())
+
+    # Writing
+
+    def _catch_up(self, mark: Mark, until: int) -> bool:
+        """False if the file must be rewritten instead."""
+        if mark.last >= until and self._path.stat().st_size == mark.size:
             return True
+        if not mark.size or not self._source.remembers(mark.as_of):
+            return False
+        outdated = self._outdated_blocks(mark, until)
+        if outdated is None:
+            return False
         if mark.closed:
             mark.closed = False
-            self._db.write(self._save, mark)
+            self._marks.save(mark)
         with self._path.open("r+b") as file:
-            file.truncate(mark.size)
-            for last, rows in self._source.runs(self._db, mark.last, until):
-                if self._format.tabular and with_new_columns(mark.columns, rows) != mark.columns:
-                    return False
-                file.seek(mark.size)
-                file.write(self._format.encode(rows, mark.columns))
-                file.flush()
-                mark.last = last
-                _stamp(mark, file)
-                self._db.write(self._save, mark)
+            if self._path.stat().st_size > mark.size:
+                file.truncate(mark.size)
+            if outdated and not self._patch(mark, file, outdated, until):
+                return False
+            mark.as_of = until
+            return self._append(mark, file)
+
+    def _outdated_blocks(self, mark: Mark, until: int) -> list[Block] | None:
+        """The blocks that hold rows which have changed or gone. None if they cannot be patched."""
+        outdated: set[Block] = set()
+        for ids in self._source.removed(mark.as_of, until, mark.last):
+            blocks = self._marks.holding(mark, ids) if self._format.pads else None
+            if blocks is None or len(outdated) > _MOST_PATCHES:
+                return None
+            outdated |= blocks
+        return sorted(outdated)
+
+    def _patch(self, mark: Mark, file: IO[bytes], blocks: list[Block], until: int) -> bool:
+        mark.patching = True
+        self._marks.save(mark)
+        patched = []
+        for block in blocks:
+            data = self._encoded(mark, block, until)
+            padded = self._format.pad(data, block.size)
+            if padded is None:
+                return False
+            file.seek(block.start)
+            file.write(padded)
+            patched.append(block._replace(used=len(data), checksum=zlib.crc32(padded)))
+        self._marks.save(mark, patched)
+        end = self._marks.end_of_rows(mark)  # no padding is left without a line to lead
+        if not end:
+            return False
+        mark.stamp(file, end)
+        mark.patching = False
+        mark.as_of = until
+        self._marks.drop_past(mark)
+        self._marks.save(mark)
+        file.truncate(end)
+        mark.stamp(file, end)
         return True
 
-    def _rebuild(self, revision: int, until: int) -> Mark:
-        mark = Mark(revision, last=until)
+    def _encoded(self, mark: Mark, block: Block, as_of: int) -> bytes:
+        """What a block holds as of an id, less any padding."""
+        if not block.last:
+            return self._format.head(mark.columns)
+        rows = self._source.between(block.first - 1, block.last, as_of)
+        return self._format.encode(_bodies(rows), mark.columns) if rows else b""
+
+    def _append(self, mark: Mark, file: IO[bytes], alone: bool = True) -> bool:
+        """Write the rows up to `mark.as_of`. False if one has a field with no column."""
+        for rows in self._source.steps(mark.last, mark.as_of):
+            columns = mark.columns
+            if (
+                alone
+                and self._format.tabular
+                and with_new_columns(columns, _bodies(rows)) != columns
+            ):
+                return False
+            file.seek(mark.size)
+            blocks = [self._write_block(mark, file, some) for some in self._cut(rows)]
+            mark.last = rows[-1][0]
+            mark.rows += len(rows)
+            mark.stamp(file, file.tell())
+            if alone or mark.edition:
+                self._marks.save(mark, blocks, alone)
+        mark.last = mark.as_of
+        return True
+
+    def _cut(self, rows: Rows) -> Iterator[Rows]:
+        start = size = 0
+        for end, row in enumerate(rows, 1):
+            size += len(row[1])
+            if size >= self._format.block_bytes or end == len(rows):
+                yield rows[start:end]
+                start = end
+                size = 0
+
+    def _write_block(self, mark: Mark, file: IO[bytes], rows: Rows) -> Block:
+        data = self._format.encode(_bodies(rows), mark.columns)
+        start = file.tell()
+        file.write(data)
+        return Block(rows[-1][0], rows[0][0], start, len(data), len(data), zlib.crc32(data))
+
+    def _is_untidy(self, mark: Mark) -> bool:
+        """Whether patches have left more padding than is worth keeping."""
+        padding = gap = 0
+        gap_end = -1
+        for block in self._marks.blocks(mark, "used < size"):
+            padding += block.size - block.used
+            if not block.used:
+                gap = gap + block.size if block.start == gap_end else 0
+                gap_end = block.start + block.size
+            if gap > self._format.longest_gap:
+                return True
+        return padding > (0 if mark.size < _SMALL else mark.size * _MOST_PADDING)
+
+    def _rewrite(self, version: Version) -> Mark:
+        edition = 0 if self._export else random.SystemRandom().randrange(1, 2**53)
+        mark = Mark(version.revision, as_of=version.until, edition=edition)
         if self._format.tabular:
-            for _, rows in self._source.runs(self._db, 0, until):
-                mark.columns = with_new_columns(mark.columns, rows)
+            for rows in self._source.steps(0, version.until):
+                mark.columns = with_new_columns(mark.columns, _bodies(rows))
         self._path.parent.mkdir(parents=True, exist_ok=True)
         part = self._path.with_name(f".{self._path.name}.part")
         try:
             with part.open("w+b") as file:
-                file.write(self._format.head(mark.columns))
-                for _, rows in self._source.runs(self._db, 0, until):
-                    file.write(self._format.encode(rows, mark.columns))
-                _stamp(mark, file)
-            self._db.write(self._save, mark, alone=False)
+                head = self._format.head(mark.columns)
+                file.write(head)
+                mark.stamp(file, len(head))
+                if head and edition:
+                    block = Block(0, 0, 0, len(head), len(head), zlib.crc32(head))
+                    self._marks.save(mark, [block], alone=False)
+                self._append(mark, file, alone=False)
+            self._marks.save(mark, alone=False)
+            self._keep_archive(version)
             part.replace(self._path)
         finally:
             part.unlink(missing_ok=True)
-        self._db.write(self._save, mark)
+        self._marks.save(mark)
+        self._mark = mark
         return mark
 
-    def _save(self, db: Database, mark: Mark, alone: bool = True) -> None:
-        if alone:
-            db.execute("DELETE FROM marks WHERE path = ?", self._name)
-        db.execute(
-            "INSERT INTO marks (path, mark) VALUES (?, ?)",
-            self._name,
-            msgspec.json.encode(mark).decode(),
-        )
+    def _keep_archive(self, version: Version) -> None:
+        """Nothing can fetch a WARC file's pages again, so one of an earlier crawl moves aside."""
+        old = self._mark
+        if not (isinstance(self._format, Warc) and old and old.last):
+            return
+        if old.revision != version.revision:
+            with self._path.open("r+b") as file:
+                file.truncate(old.size)
+            split = self._path.name.lower().rindex(".warc")
+            stem, suffix = self._path.name[:split], self._path.name[split:]
+            places = (self._path.with_name(f"{stem}.{number}{suffix}") for number in count(1))
+            kept = self._path.rename(next(place for place in places if not place.exists()))
+            log.warning("the WARC file of the earlier crawl is kept as %s", kept)
+
+
+def _bodies(rows: Rows) -> list[str]:
+    return [row[1] for row in rows]

@@ -1,73 +1,112 @@
-"""The stored rows that an output shows, read in steps."""
+"""The stored rows that an output shows, read in steps that are bounded in bytes."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
+from crawler.store import log
 from crawler.store.database import Database
+from crawler.store.history import Run
+
+Rows = Sequence[Sequence[Any]]  # each starts with its id and its body
 
 
-@dataclass(frozen=True)
+class Version(NamedTuple):
+    revision: int  # differs once the job has started over
+    until: int  # the last id to read
+
+
 class Source:
-    table: str
-    revision_name: str  # rises when rows are removed or replaced
-    step: int
+    """The job's records. Its methods are called outside transactions."""
 
-    def version(self, db: Database) -> tuple[int, int]:
-        """The revision, and the last row's id."""
-        return int(db.get(self.revision_name) or 0), db.value(
-            f"SELECT max(id) FROM {self.table}"
-        ) or 0
+    table = log.RECORDS
+    revision_name = "revision"
 
-    def runs(self, db: Database, after: int, until: int) -> Iterator[tuple[int, list[Any]]]:
-        """Runs of rows, each with the id of its last."""
-        while after < until and (rows := db.read(self._read, after, until)):
-            after = rows[-1][0]
-            yield after, [body for _, body in rows]
+    def __init__(self, db: Database) -> None:
+        self._db = db
 
-    def _read(self, db: Database, after: int, until: int) -> list[tuple[int, Any]]:
-        return db.execute(self._query(), after, until)
+    def version(self) -> Version:
+        revision = self._db.read(Database.get, self.revision_name)
+        return Version(int(revision or 0), log.end(self._db, self.table))
 
-    def _query(self) -> str:
-        return f"SELECT id, body FROM {self.table} WHERE id > ? AND id <= ? ORDER BY id LIMIT {self.step}"
+    def steps(self, after: int, until: int) -> Iterator[Rows]:
+        """The rows past an id, as they stood at `until`. No step is empty."""
+        for start, last in log.ranges(self._db, self.table, after, until):
+            if rows := self.between(start, last, until):
+                yield rows
 
+    def between(self, after: int, last: int, as_of: int) -> Rows:
+        return self._db.read(log.standing, self.table, after, last, as_of)
 
-class Records(Source):
-    def _read(self, db: Database, after: int, until: int) -> list[tuple[int, Any]]:
-        """As one value: sqlite3 gives up the GIL at each row, and a busy event loop is slow to give it back."""
-        sql = f"SELECT {db.json_rows.format('id, body')} FROM ({self._query()}) some_rows"
-        return sorted(
-            msgspec.json.decode(db.value(sql, after, until) or "[]", type=list[tuple[int, str]])
-        )
+    def remembers(self, as_of: int) -> bool:
+        """Whether `removed` can still tell all that has happened since an id."""
+        return as_of >= self._db.read(log.trimmed)
+
+    def removed(self, as_of: int, until: int, last: int) -> Iterator[list[int]]:
+        """In steps, the ids up to `last` of the rows that stood at `as_of` and not at `until`."""
+        return log.replaced(self._db, as_of, until, last)
 
 
-@dataclass(frozen=True)
+class Documents(Source):
+    """The pages' Markdown."""
+
+    table = log.DOCUMENTS
+
+    def latest(self, pages: list[int]) -> dict[int, int]:
+        """The id of each page's document, for the pages that have one."""
+        return self._db.read(log.latest_documents, [(page,) for page in pages])
+
+
+class Captures(Source):
+    """WARC records, which are never removed."""
+
+    table = log.CAPTURES
+    revision_name = "restarts"
+
+    def between(self, after: int, last: int, as_of: int) -> Rows:
+        return self._db.read(log.captures, after, last)
+
+    def remembers(self, as_of: int) -> bool:
+        return True
+
+    def removed(self, as_of: int, until: int, last: int) -> Iterator[list[int]]:
+        return iter(())
+
+
 class Changes(Source):
-    """What the last run found new, changed or gone: the records with a "change" field, and a stub for a gone page."""
+    """What some runs found, oldest first: each record, with fields that say what became of it."""
 
-    table: str = "urls"
-    revision_name: str = ""
-    step: int = 1000
-    hide: Callable[[str], str] = str
+    def __init__(
+        self, db: Database, runs: list[Run], numbered: bool, hide: Callable[[str], str]
+    ) -> None:
+        super().__init__(db)
+        self._runs = runs
+        self._numbered = numbered
+        self._hide = hide
 
-    def version(self, db: Database) -> tuple[int, int]:
-        return -1, super().version(db)[1]
+    def version(self) -> Version:
+        return Version(-1, super().version().until if self._runs else 0)
 
-    def _read(self, db: Database, after: int, until: int) -> list[tuple[int, Any]]:
-        sql = f"""SELECT u.id, u.url, change, body FROM (
-                      SELECT id, url, change FROM urls u WHERE id > ? AND (change = 'gone' OR change <> 'unchanged'
-                      AND EXISTS (SELECT 1 FROM records WHERE records.url = u.id)) ORDER BY id LIMIT {self.step}
-                  ) u LEFT JOIN records ON records.url = u.id ORDER BY u.id, records.id"""
-        rows = []
-        for url_id, url, change, body in db.execute(sql, after):
-            record = msgspec.json.decode(body) if body else {"url": self.hide(url)}
-            rows.append((url_id, msgspec.json.encode({**record, "change": change}).decode()))
-        return rows
+    def steps(self, after: int, until: int) -> Iterator[Rows]:
+        return super().steps(self._runs[0].after if self._runs else after, until)
 
+    def between(self, after: int, last: int, as_of: int) -> Rows:
+        found = self._db.read(log.changes, after, last, self._hide)
+        return [(each.id, msgspec.json.encode(self._row(each)).decode()) for each in found]
 
-RECORDS = Records(
-    "records", "revision", 200
-)  # a run is one value, which both databases limit to 1 GB
-CAPTURES = Source("captures", "restarts", 50)
+    def _row(self, logged: log.Logged) -> dict[str, Any]:
+        change = logged.change
+        ours: dict[str, Any] = {"change": change.change}
+        if change.key is not None:
+            ours["key"] = change.key
+        if self._numbered:
+            later = bisect_left(self._runs, logged.id, key=lambda run: run.after)
+            ours["run"] = self._runs[later - 1].number
+        row = dict(change.record)
+        row.setdefault("url", change.url)
+        for name, value in ours.items():
+            if row.get(name, value) != value:  # a price may have a "change" of its own
+                row[f"record_{name}"] = row[name]
+        return row | ours

@@ -1,23 +1,35 @@
-"""A SQLite file with a `records` table. It keeps its own progress, in the same transactions as its rows."""
+"""A SQLite file with a `records` table. It keeps its own progress, committed with its rows."""
 
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from crawler.errors import StateError
 from crawler.outputs.file import not_ours
 from crawler.outputs.formats import with_new_columns
-from crawler.outputs.source import Source
+from crawler.outputs.source import Rows, Source
 from crawler.store.database import Database
+
+_LAYOUT = 2  # the file's user_version. In this one, a row's `_id` is its record's id in the store
+
+
+class _Progress(NamedTuple):
+    revision: int
+    last: int
+    fields: list[str]
 
 
 class TableView:
-    def __init__(self, db: Database, path: Path, source: Source) -> None:
-        self._db, self._path, self._source = db, path, source
-        self._job_id = db.read(Database.get, "id")
+    """The file is known by the id of the store `notes`. An `export` is written whole, once."""
+
+    def __init__(self, notes: Database, path: Path, source: Source, export: bool) -> None:
+        self._job_id = notes.read(Database.get, "id")
+        self._path = path
+        self._source = source
+        self._export = export
 
     def check(self) -> None:
         if self._path.exists():
@@ -27,62 +39,80 @@ class TableView:
             except sqlite3.DatabaseError:
                 raise not_ours(self._path) from None
 
-    def advance(self, final: bool, rebuild: bool = False) -> None:
+    def advance(self, final: bool) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
+        patience = 30 if final else 0.1
         try:
-            with closing(
-                sqlite3.connect(self._path, isolation_level=None, timeout=30 if final else 0.1)
-            ) as file:
-                self._advance(file, final, rebuild)
+            with closing(sqlite3.connect(self._path, patience, isolation_level=None)) as file:
+                self._advance(file, final)
         except sqlite3.Error as error:
-            if final or not error.sqlite_errorname.startswith(
-                "SQLITE_BUSY"
-            ):  # someone may be reading it
+            being_read = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+            if final or not being_read:
                 raise StateError(f"the output {self._path} cannot be written: {error}") from None
 
-    def _progress(self, file: sqlite3.Connection) -> tuple[int, int, list[str]] | None:
+    def _progress(self, file: sqlite3.Connection) -> _Progress | None:
+        """None for an empty file. Raises JobError for one that is not ours."""
         tables = {name for (name,) in file.execute("SELECT name FROM sqlite_master")}
         if not tables:
             return None
-        row = (
-            "_crawler" in tables
-            and file.execute("SELECT * FROM _crawler WHERE job = ?", [self._job_id]).fetchone()
-        )
-        if not row:
-            raise not_ours(self._path)
-        return row[1], row[2], msgspec.json.decode(row[3])
+        if "_crawler" in tables:
+            sql = "SELECT revision, last, fields FROM _crawler WHERE job = ?"
+            for revision, last, fields in file.execute(sql, [self._job_id]).fetchall():
+                return _Progress(revision, last, msgspec.json.decode(fields))
+        raise not_ours(self._path)
 
-    def _advance(self, file: sqlite3.Connection, final: bool, rebuild: bool) -> None:
-        revision, until = self._db.read(self._source.version)
+    def _advance(self, file: sqlite3.Connection, final: bool) -> None:
+        revision, until = self._source.version()
         progress = self._progress(file)
-        outdated = rebuild or progress is None or progress[0] != revision
-        if progress and ((outdated and not final) or (not outdated and progress[1] >= until)):
-            return
-        file.execute("BEGIN IMMEDIATE")
-        after, fields = progress[1:] if progress and not outdated else (0, [])
-        if outdated:
-            file.execute(
-                "CREATE TABLE IF NOT EXISTS _crawler (job PRIMARY KEY, revision, last, fields)"
-            )
+        if progress and progress.revision == revision and not self._export:
+            if progress.last >= until:
+                return
+            layout = file.execute("PRAGMA user_version").fetchone()[0]
+            if layout == _LAYOUT and self._source.remembers(progress.last):
+                file.execute("BEGIN IMMEDIATE")
+                self._catch_up(file, progress, until)
+                return
+        if final or not progress:  # until then, readers keep the rows that they had
+            file.execute("BEGIN IMMEDIATE")
+            file.execute(f"PRAGMA user_version = {_LAYOUT}")
+            columns = "job PRIMARY KEY, revision, last, fields"
+            file.execute(f"CREATE TABLE IF NOT EXISTS _crawler ({columns})")
             file.execute("DROP TABLE IF EXISTS records")
             file.execute("CREATE TABLE records (_id INTEGER PRIMARY KEY)")
-        for _, rows in self._source.runs(self._db, after, until):
-            known, fields = len(fields), with_new_columns(fields, rows)
-            for column in _column_names(fields)[known:]:
-                file.execute(f"ALTER TABLE records ADD COLUMN {column}")
-            values = (
-                [_value(record.get(name)) for name in fields]
-                for record in map(msgspec.json.decode, rows)
-            )
-            file.executemany(f"INSERT INTO records VALUES (NULL{', ?' * len(fields)})", values)
-        row = (self._job_id, revision, until, msgspec.json.encode(fields).decode())
+            self._catch_up(file, _Progress(revision, 0, []), until)
+
+    def _catch_up(self, file: sqlite3.Connection, progress: _Progress, until: int) -> None:
+        """Write what has happened since `progress`, and commit."""
+        if progress.last:
+            for ids in self._source.removed(progress.last, until, progress.last):
+                file.executemany("DELETE FROM records WHERE _id = ?", zip(ids))
+        fields = progress.fields
+        for rows in self._source.steps(progress.last, until):
+            fields = _insert(file, rows, fields)
+        row = (self._job_id, progress.revision, until, msgspec.json.encode(fields).decode())
         file.execute("INSERT OR REPLACE INTO _crawler VALUES (?, ?, ?, ?)", row)
         file.execute("COMMIT")
 
 
+def _insert(file: sqlite3.Connection, rows: Rows, known: list[str]) -> list[str]:
+    """Returns the fields that the table has columns for now."""
+    fields = with_new_columns(known, [row[1] for row in rows])
+    columns = _column_names(fields)
+    for column in columns[len(known) :]:
+        file.execute(f"ALTER TABLE records ADD COLUMN {column}")
+    values = []
+    for row in rows:
+        record = msgspec.json.decode(row[1])
+        values.append([row[0], *(_value(record.get(name)) for name in fields)])
+    names = ", ".join(["_id", *columns])
+    file.executemany(f"INSERT INTO records ({names}) VALUES (?{', ?' * len(fields)})", values)
+    return fields
+
+
 def _column_names(fields: list[str]) -> list[str]:
     """Quoted, and made distinct: SQLite takes "Name" and "name" for the same."""
-    taken, names = {"_id"}, []
+    taken = {"_id"}
+    names = []
     for field in fields:
         name = field.replace("\0", "")
         while name.lower() in taken:
@@ -94,8 +124,6 @@ def _column_names(fields: list[str]) -> list[str]:
 
 def _value(value: Any) -> Any:
     too_large = isinstance(value, int) and not -(2**63) <= value < 2**63
-    return (
-        msgspec.json.encode(value).decode()
-        if too_large or isinstance(value, (list, dict))
-        else value
-    )
+    if too_large or isinstance(value, (list, dict)):
+        return msgspec.json.encode(value).decode()
+    return value

@@ -1,23 +1,31 @@
-"""Choosing a format by its suffix, and keeping a job's outputs up to date. Each has one writer, however many work."""
+"""Choosing a view for each of a job's outputs, and keeping them up to date.
+
+Each output has one writer on a machine, however many workers run there.
+"""
 
 import hashlib
 import os
-import sys
+import random
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
 from filelock import FileLock, Timeout
+from msgspec.structs import replace
 
 from crawler.errors import JobError, StateError, needs_extra
 from crawler.job.model import Job
+from crawler.model import urls
 from crawler.outputs.file import FileView, not_ours
 from crawler.outputs.formats import Csv, Format, Gzipped, Warc
-from crawler.outputs.source import CAPTURES, RECORDS, Changes, Source
+from crawler.outputs.pipe import PipeView
+from crawler.outputs.source import Captures, Documents, Source
 from crawler.outputs.table import TableView
+from crawler.store import open_store
 from crawler.store.database import Database
+from crawler.store.digests import digest
 
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".warc": "warc"}
 _TABLE_SUFFIXES = (".sqlite", ".sqlite3", ".db")
@@ -25,96 +33,99 @@ _HAND_OVER = 5.0  # seconds to wait, at the end, for the worker that writes an o
 
 
 class View(Protocol):
-    def check(self) -> None: ...
-
-    def advance(self, final: bool, rebuild: bool = False) -> None: ...
-
-
-class PipeView:
-    """Standard output cannot be cut back, so a kill between a write and its note repeats those records."""
-
-    def __init__(self, db: Database, source: Source) -> None:
-        self._db, self._source = db, source
-
     def check(self) -> None:
-        pass
+        """Raise JobError if something that is not the job's is in the way."""
 
-    def advance(self, final: bool, rebuild: bool = False) -> None:
-        after = 0 if rebuild else int(self._db.read(Database.get, "piped") or 0)
-        for last, rows in self._source.runs(
-            self._db, after, self._db.read(self._source.version)[1]
-        ):
-            sys.stdout.buffer.write(Format().encode(rows, []))
-            sys.stdout.buffer.flush()
-            if not rebuild:
-                self._db.write(Database.set, "piped", last)
+    def advance(self, final: bool) -> None:
+        """Catch up with the store. Costly work may be put off, unless `final`."""
 
 
 def kind_of(path: str) -> str:
     name = path.lower()
-    if name == "-" or name.endswith(_TABLE_SUFFIXES):
-        return "pipe" if name == "-" else "table"
-    if kind := _SUFFIXES.get(Path(name.removesuffix(".gz")).suffix):
-        return kind
-    raise JobError(
-        f"the output {path} has no known suffix; use .jsonl, .jsonl.gz, .csv, .sqlite, or - for a pipe"
-    )
+    if name == "-":
+        return "pipe"
+    if name.endswith(_TABLE_SUFFIXES):
+        return "table"
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix not in _SUFFIXES:
+        raise JobError(
+            f"the output {path} has no known suffix; "
+            "use .jsonl, .jsonl.gz, .csv, .sqlite, or - for a pipe"
+        )
+    return _SUFFIXES[suffix]
 
 
 def paths_of(job: Job) -> list[str]:
-    """Raises JobError for outputs that cannot work."""
-    if job.output.path and kind_of(job.output.path) == "warc":
+    """The outputs that this machine writes. Raises JobError for outputs that cannot work."""
+    output = job.output
+    if output.path and kind_of(output.path) == "warc":
         raise JobError(
             "a WARC file goes in output.warc (--warc), beside the records in output.path"
         )
-    if job.output.warc:
-        if not job.output.warc.lower().endswith((".warc", ".warc.gz")):
+    if output.warc:
+        if not output.warc.lower().endswith((".warc", ".warc.gz")):
             raise JobError("output.warc must end in .warc.gz or .warc")
         with needs_extra("warc", "output.warc"):
             import warcio  # noqa: F401
-    return [path for path in (job.output.path, job.output.warc) if path]
+    if output.markdown and output.markdown in ("-", output.path, output.warc):
+        raise JobError("output.markdown (--markdown) must name a folder of its own")
+    paths = [output.path, output.warc, output.markdown]
+    return [path for path in paths if path and output.write]
 
 
 def refuse_existing(job: Job) -> None:
     """For a job that has no state yet, so that a refusal leaves nothing behind."""
-    for path in map(Path, paths_of(job)):
-        if path.name != "-" and path.exists() and path.stat().st_size:
-            if not job.state:
-                raise JobError(
-                    f"{path} exists, and a job with no state cannot go on with it; move it away first"
-                )
+    for name in paths_of(job):
+        path = Path(name)
+        if name == "-" or not path.exists() or (name == job.output.markdown and path.is_dir()):
+            continue
+        if path.stat().st_size and (job.state or not _notes_folder(job, name).exists()):
             raise not_ours(path)
 
 
-def _view(db: Database, path: str, source: Source) -> View:
-    kind, gzipped = kind_of(path), path.lower().endswith(".gz")
+def _notes_folder(job: Job, path: str) -> Path:
+    """Where a job with no state notes what it wrote, so that its next run knows its own output."""
+    place = Path(path).absolute()
+    return place.parent / ".crawler" / digest(repr(place.name), job.name, job.seeds, job.seeds_file)
+
+
+def _view(db: Database, notes: Database, path: str, source: Source, export: bool) -> View:
+    kind = kind_of(path)
+    gzipped = path.lower().endswith(".gz")
     if kind == "pipe":
-        return PipeView(db, source)
+        return PipeView(db, source, export)
     if kind == "table":
-        return TableView(db, Path(path), source)
+        return TableView(notes, Path(path), source, export)
     if kind == "warc":
-        return FileView(db, Path(path), Warc(gzipped), CAPTURES)
+        return FileView(notes, Path(path), Warc(gzipped), Captures(db), export)
     form = Csv() if kind == "csv" else Format()
-    return FileView(db, Path(path), Gzipped(form) if gzipped else form, source)
+    return FileView(notes, Path(path), Gzipped(form) if gzipped else form, source, export)
 
 
 class Output:
-    def __init__(self, db: Database, path: str, source: Source = RECORDS) -> None:
-        self._path, self._view = path, _view(db, path, source)
-        self._busy = threading.Lock()
-        key = hashlib.sha256(os.fsencode(f"{db.name} {path}")).hexdigest()[:16]
-        self._lock = db.locks and FileLock(db.locks / f"output-{key}.lock", thread_local=False)
+    """A view, and the lock that makes one process its writer."""
 
-    def check(self) -> None:
+    def __init__(self, notes: Database, path: str, view: View) -> None:
+        self._path = path
+        self._view = view
+        self._busy = threading.Lock()
+        key = hashlib.sha256(os.fsencode(f"{notes.name} {path}")).hexdigest()[:16]
+        self._lock = notes.locks and FileLock(
+            notes.locks / f"output-{key}.lock", thread_local=False
+        )
+
+    def check(self) -> bool:
+        """False if another process is the writer."""
         with self._writing(0) as ours:
             if ours:
                 self._view.check()
+        return ours
 
-    def advance(self, final: bool, rebuild: bool = False) -> bool:
-        """False if another worker is the writer."""
+    def advance(self, final: bool) -> bool:
+        """False if another process is the writer."""
         with self._writing(_HAND_OVER if final else 0) as ours:
             if ours:
-                self._view.advance(final, rebuild)
+                self._view.advance(final)
         return ours
 
     def close(self) -> None:
@@ -123,19 +134,24 @@ class Output:
 
     @contextmanager
     def _writing(self, patience: float) -> Iterator[bool]:
-        try:
-            with self._busy:
-                if self._lock and not self._lock.is_locked:
-                    with suppress(Timeout):
-                        self._lock.acquire(timeout=patience)
-                yield not self._lock or self._lock.is_locked
-        except BrokenPipeError:
-            raise StateError("the output pipe was closed") from None
-        except OSError as error:
-            advice = "no record is lost, so mend that and run the same command"
-            raise StateError(
-                f"the output {self._path} cannot be written: {error.strerror}; {advice}"
-            ) from None
+        with _explained(self._path), self._busy:
+            if self._lock and not self._lock.is_locked:
+                with suppress(Timeout):
+                    self._lock.acquire(timeout=patience)
+            yield not self._lock or self._lock.is_locked
+
+
+@contextmanager
+def _explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise StateError("the output pipe was closed") from None
+    except OSError as error:
+        advice = "no record is lost, so mend that and run the same command"
+        raise StateError(
+            f"the output {path} cannot be written: {error.strerror}; {advice}"
+        ) from None
 
 
 class Outputs:
@@ -143,32 +159,62 @@ class Outputs:
 
     def __init__(self, db: Database, job: Job, writing: bool) -> None:
         self._db = db
+        self._job = job
         self._paths = paths_of(job) if writing else []
         self._outputs: list[Output] = []
+        self._cleanup = ExitStack()
 
     def open(self) -> None:
+        """Raises JobError if a file that is not the job's is in the way."""
+        if not self._job.state:
+            # Its records begin anew, which no output of an earlier run may take for its own.
+            for name in (Source.revision_name, Captures.revision_name):
+                self._db.write(Database.set, name, random.SystemRandom().randrange(2**52))
         for path in self._paths:
-            self._outputs.append(Output(self._db, path))
-            self._outputs[-1].check()
+            notes = self._notes(path)
+            output = Output(notes, path, self._view(notes, path))
+            self._cleanup.callback(output.close)
+            self._outputs.append(output)
+            if not output.check() and not self._job.state:
+                raise JobError(f"another run of this job is writing {path}")
 
     def advance(self, final: bool) -> None:
         for output in self._outputs:
             output.advance(final)
 
     def close(self) -> None:
-        for output in self._outputs:
-            output.close()
+        self._cleanup.close()
+
+    def _notes(self, path: str) -> Database:
+        """The store that knows what the job wrote at a path."""
+        if self._job.state or path == "-":
+            return self._db
+        folder = _notes_folder(self._job, path)
+        with _explained(path):
+            folder.mkdir(parents=True, exist_ok=True)
+        notes = open_store(replace(self._job, state=str(folder)))
+        self._cleanup.callback(notes.close)
+        return notes
+
+    def _view(self, notes: Database, path: str) -> View:
+        if path != self._job.output.markdown:
+            return _view(self._db, notes, path, Source(self._db), export=False)
+        from crawler.outputs.folder import FolderView
+
+        home = urls.host_of(self._job.seeds[0]) if self._job.seeds else None
+        return FolderView(notes, Path(path), Documents(self._db), home)
 
 
-def export(db: Database, job: Job, path: str, changes: bool) -> None:
-    if kind_of(path) == "warc" and not db.read(CAPTURES.version)[1]:
+def export(db: Database, path: str, source: Source) -> None:
+    """Write all that a source has to a file of the job's, or a new one."""
+    if kind_of(path) == "warc" and not Captures(db).version().until:
         raise JobError(
             "the job kept no pages to write as WARC; that needs output.warc while it runs"
         )
-    output = Output(db, path, Changes(hide=job.hide_in_url) if changes else RECORDS)
+    output = Output(db, path, _view(db, db, path, source, export=True))
     try:
         output.check()
-        if not output.advance(final=True, rebuild=True):
+        if not output.advance(final=True):
             raise JobError(f"the running job is writing {path}; export to another file")
     finally:
         output.close()

@@ -1,8 +1,10 @@
-"""Questions about a job. Only the report's and a refresh's read the whole urls table."""
+"""Questions about a job. Only the report's read the whole urls table."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from crawler.model.fate import Fate
+from crawler.store import history
 from crawler.store.database import Database, Row
 
 
@@ -33,9 +35,15 @@ class HostFacts(NamedTuple):
 
 
 _URL = ", ".join(UrlFacts._fields)
+_IN_TROUBLE = "fate IN ('failed', 'held')"  # in these words, it selects an index
+_RECENT_URLS = 200_000
+
+
+# The whole job
 
 
 def fates(db: Database) -> dict[str, dict[str, int]]:
+    """How many URLs have each fate, by kind."""
     found: dict[str, dict[str, int]] = {}
     for fate, kind, n in db.execute("SELECT fate, kind, n FROM tallies WHERE host = '' AND n > 0"):
         found.setdefault(fate, {})[kind] = n
@@ -56,29 +64,44 @@ def notes(db: Database) -> dict[str, int]:
 
 
 def changes(db: Database) -> dict[str, int]:
-    return dict(
-        db.execute("SELECT change, count(*) FROM urls WHERE change IS NOT NULL GROUP BY change")
-    )
+    """The records that the last run found new, changed, unchanged and gone, after any refresh."""
+    runs = history.runs(db) if db.get("generation") else []
+    return runs[-1].counts if runs else {}
 
 
-def parked(db: Database, most: int) -> list[Row]:
-    sql = "SELECT name, queued, parked, troubled FROM hosts WHERE parked IS NOT NULL AND queued > 0"
-    return db.execute(f"{sql} ORDER BY troubled DESC, queued DESC LIMIT ?", most)
-
-
-def example(db: Database, fate: str, kind: str) -> tuple[str, str]:
-    sql = "SELECT url, reason FROM urls WHERE fate IN ('failed', 'held') AND fate = ? AND kind = ? LIMIT 1"
+def example(db: Database, fate: str, kind: str) -> Row:
+    """A URL with a fate and a kind that some URL has, and its reason."""
+    among = _IN_TROUBLE if fate in (Fate.FAILED, Fate.HELD) else "true"
+    sql = f"SELECT url, reason FROM urls WHERE {among} AND fate = ? AND kind = ? LIMIT 1"
     return db.execute(sql, fate, kind)[0]
 
 
-def moved(db: Database) -> list[Row]:
+def live_workers(db: Database, since: float) -> int:
+    rows = db.execute("SELECT id FROM workers WHERE task IS NOT NULL AND seen_at > ?", since)
+    return sum(not db.is_dead(worker) for (worker,) in rows)
+
+
+# Hosts
+
+
+def parked(db: Database, most: int) -> Sequence[Row]:
+    """The name, queued URLs and reason of each parked host, and whether it is in trouble."""
+    sql = """SELECT name, queued, parked, troubled FROM hosts
+             WHERE parked IS NOT NULL AND queued > 0 ORDER BY troubled DESC, queued DESC LIMIT ?"""
+    return db.execute(sql, most)
+
+
+def moved(db: Database) -> Sequence[Row]:
+    """A few hosts that joined the scope, each with the seed's host that led there."""
     return db.execute("SELECT name, seed FROM hosts WHERE seed <> name LIMIT 5")
 
 
-def repeating(db: Database) -> list[Row]:
+def repeating(db: Database) -> Sequence[Row]:
+    """A few hosts that gave the same body for at least half their pages, and how often."""
     sql = """SELECT name, repeats FROM hosts WHERE repeats >= 20
-             AND 2 * repeats >= (SELECT sum(n) FROM tallies WHERE host = name AND fate = 'done')"""
-    return db.execute(f"{sql} ORDER BY repeats DESC LIMIT 3")
+             AND 2 * repeats >= (SELECT sum(n) FROM tallies WHERE host = name AND fate = 'done')
+             ORDER BY repeats DESC LIMIT 3"""
+    return db.execute(sql)
 
 
 def host_counts(db: Database) -> tuple[int, int]:
@@ -86,28 +109,34 @@ def host_counts(db: Database) -> tuple[int, int]:
     sql = "SELECT count(*), count(CASE WHEN queued > 0 THEN 1 END) FROM hosts WHERE crawled = 1"
     total, unfinished = db.execute(sql)[0]
     held = db.value(
-        "SELECT count(*) FROM tallies, hosts WHERE fate = 'held' AND n > 0 AND name = host AND queued = 0"
+        """SELECT count(*) FROM tallies, hosts
+           WHERE fate = 'held' AND n > 0 AND name = host AND queued = 0"""
     )
     return total, total - unfinished - held
 
 
 def hosts(db: Database, most: int, name: str | None = None) -> list[HostFacts]:
     """Those with most left to do come first. With `most` at 0, all of them."""
-    which, params = ("name = ?", [name]) if name else ("crawled = 1", [])
-    return _hosts(db, which, "queued DESC, name", *params, most or 2**62)
+    order = "queued DESC, name"
+    if name:
+        return _hosts(db, "name = ?", order, name, 1)
+    return _hosts(db, "crawled = 1", order, most or 2**62)
 
 
 def audit(db: Database, most: int) -> list[HostFacts]:
+    """The hosts whose least gap came closest to the required one."""
     return _hosts(db, "least_gap IS NOT NULL", "least_gap - required_gap, name", most)
 
 
 def _hosts(db: Database, which: str, order: str, *params: object) -> list[HostFacts]:
-    counts = ", ".join(
-        f"CAST(COALESCE((SELECT sum(n) FROM tallies WHERE host = name AND fate = '{fate}'), 0) AS BIGINT)"
+    totals = (
+        f"SELECT sum(n) FROM tallies WHERE host = name AND fate = '{fate}'"
         for fate in (Fate.DONE, Fate.FAILED, Fate.HELD)
     )
+    counts = ", ".join(f"CAST(COALESCE(({total}), 0) AS BIGINT)" for total in totals)
     sql = f"""SELECT name, queued, {counts}, parked, waiting, owner, required_gap, least_gap
-              FROM (SELECT * FROM hosts WHERE {which} ORDER BY {order} LIMIT ?) h ORDER BY {order}"""
+              FROM (SELECT * FROM hosts WHERE {which} ORDER BY {order} LIMIT ?) h
+              ORDER BY {order}"""
     return [HostFacts(*row) for row in db.execute(sql, *params)]
 
 
@@ -116,9 +145,12 @@ def queued_on(db: Database, names: list[str]) -> dict[str, int]:
     return dict(db.bulk("name TEXT", [(name,) for name in names], sql))
 
 
-def live_workers(db: Database, since: float) -> int:
-    rows = db.execute("SELECT id FROM workers WHERE task IS NOT NULL AND seen_at > ?", since)
-    return sum(not db.is_dead(worker) for (worker,) in rows)
+def robots_body(db: Database, origin: str) -> str | None:
+    body: str | None = db.value("SELECT body FROM robots WHERE origin = ?", origin)
+    return body
+
+
+# One URL
 
 
 def url_by_key(db: Database, host: str, key: int) -> UrlFacts | None:
@@ -130,10 +162,10 @@ def url_by_id(db: Database, url_id: int) -> UrlFacts | None:
 
 
 def url_with_a_body(db: Database, host: str, url: str) -> UrlFacts | None:
-    """A POST's key depends on its body, so it is looked for among its host's most recent URLs."""
-    return _one_url(
-        db, "id > (SELECT max(id) FROM urls) - 200000 AND host || '' = ? AND url = ?", host, url
-    )
+    """A POST's key depends on its body, so it is looked for among the most recent URLs."""
+    recent = f"id > (SELECT max(id) FROM urls) - {_RECENT_URLS}"
+    # An expression keeps the index on hosts out of it, which would read all the host's URLs.
+    return _one_url(db, f"{recent} AND host || '' = ? AND url = ?", host, url)
 
 
 def _one_url(db: Database, condition: str, *params: Any) -> UrlFacts | None:
@@ -141,39 +173,36 @@ def _one_url(db: Database, condition: str, *params: Any) -> UrlFacts | None:
     return UrlFacts(*rows[0]) if rows else None
 
 
-def attempts(db: Database, url_id: int) -> list[Row]:
+def attempts(db: Database, url_id: int) -> Sequence[Row]:
     return db.execute("SELECT at, reason FROM attempts WHERE url = ? ORDER BY at", url_id)
 
 
-def robots_body(db: Database, origin: str) -> str | None:
-    body: str | None = db.value("SELECT body FROM robots WHERE origin = ?", origin)
-    return body
+# For the report
 
 
-def statuses(db: Database) -> list[Row]:
-    return db.execute(
-        "SELECT status, count(*) FROM urls WHERE status IS NOT NULL GROUP BY status ORDER BY status"
-    )
-
-
-def retried_statuses(db: Database) -> list[Row]:
-    return db.execute(
-        "SELECT reason, count(*) FROM attempts WHERE reason LIKE ? GROUP BY 1 ORDER BY 1",
-        "HTTP ___",
-    )
-
-
-def answers_by_second(db: Database) -> list[Row]:
-    sql = "SELECT CAST(settled_at AS BIGINT), count(*) FROM urls WHERE status IS NOT NULL GROUP BY 1 ORDER BY 1"
+def statuses(db: Database) -> Sequence[Row]:
+    sql = "SELECT status, count(*) FROM urls WHERE status IS NOT NULL GROUP BY 1 ORDER BY 1"
     return db.execute(sql)
 
 
+def retried_statuses(db: Database) -> Sequence[Row]:
+    sql = "SELECT reason, count(*) FROM attempts WHERE reason LIKE ? GROUP BY 1 ORDER BY 1"
+    return db.execute(sql, "HTTP ___")
+
+
+def answers_by_second(db: Database) -> list[Row]:
+    sql = """SELECT CAST(settled_at AS BIGINT), count(*) FROM urls
+             WHERE status IS NOT NULL GROUP BY 1 ORDER BY 1"""
+    return list(db.execute(sql))
+
+
 def failures(db: Database, most: int) -> list[UrlFacts]:
-    sql = f"SELECT {_URL} FROM urls WHERE fate IN ('failed', 'held') ORDER BY fate, kind LIMIT ?"
+    sql = f"SELECT {_URL} FROM urls WHERE {_IN_TROUBLE} ORDER BY fate, kind LIMIT ?"
     return [UrlFacts(*row) for row in db.execute(sql, most)]
 
 
-def refusals(db: Database, most: int) -> list[Row]:
+def refusals(db: Database, most: int) -> Sequence[Row]:
+    """For each host and reason, how many URLs were refused or withheld, and one of them."""
     sql = """SELECT host, reason, count(*), min(url) FROM urls WHERE fate IN ('refused', 'withheld')
              GROUP BY host, reason ORDER BY 3 DESC LIMIT ?"""
     return db.execute(sql, most)

@@ -1,104 +1,110 @@
 """Beginning a run: going on, starting over, refreshing, or retrying what failed."""
 
+from collections.abc import Iterator
+
 import msgspec
 
+from crawler import __version__
 from crawler.errors import JobError
 from crawler.job.model import Job
 from crawler.job.scope import Scope
-from crawler.store import hosts
+from crawler.model.request import Request, read_request
+from crawler.store import history, hosts, records
 from crawler.store.database import Database
 from crawler.store.digests import digest, file_digest
 from crawler.store.queue import changing
 
-_REPEATABLE = (
-    """(plan IS NULL OR plan NOT LIKE '%"repeatable":false%' AND plan NOT LIKE '%"salt":%')"""
-)
+_STEP = 5000  # stored requests in memory at once
+_CRAWLED = ("urls", "attempts", "links", "tallies", "notes", "robots", "cookies", *records.CRAWLED)
+_LASTING = "'version', 'name', 'id', 'epoch', 'revision', 'restarts', 'run'"  # names in meta
 
 
 class Opening:
+    """Brings a state to the start of a run. `code` are the source files that make the records."""
+
     def __init__(self, job: Job, scope: Scope, code: list[str]) -> None:
         self._job = job
         self._scope = scope
-        wanted = job.scope
         # What a page that is done would have given otherwise, had these been different.
         self.recipe = {
             "[[extract]]": digest(job.extract),
+            "args": digest(sorted(job.args.items())),
             "agent.purpose": digest(job.agent.purpose),
-            "scope.follow_links": digest(wanted.follow_links),
+            "scope.follow_links": digest(job.scope.follow_links),
             "files.match": digest(job.files.match),
             "render.match": digest(job.render.match),
             "output.warc": digest(bool(job.output.warc)),
+            "output.markdown": digest(job.markdown if job.output.markdown else None),
         }
-        self._handling = digest(self.recipe, [file_digest(path) for path in code])
+        sources = sorted(file_digest(path) or "" for path in code)
+        self._handling = digest(self.recipe, job.markdown, sources, __version__)
 
     def open(self, db: Database, fresh: bool, refresh: bool) -> None:
+        """No other worker may be writing. Raises JobError if the job no longer fits its pages."""
         if fresh:
             _wipe(db)
-        renewing = refresh and db.get("ended") == "1"  # a refresh that was cut short goes on
-        stored = msgspec.json.decode(db.get("recipe") or "{}")
-        changed = [
-            name for name, digest in self.recipe.items() if stored.get(name, digest) != digest
-        ]
-        if (
-            changed
-            and not renewing
-            and db.value("SELECT 1 FROM tallies WHERE host = '' AND fate = 'done' AND n > 0")
-        ):
-            raise JobError(
-                f"{changed[0]} has changed, and the pages already done would not match it. Undo the change, start over "
-                "with --fresh, use --refresh on a finished job or --replay on its WARC file, or run `crawler retry` to "
-                "apply it only to failed and queued pages"
-            )
+        mended = db.get("handling") not in (None, self._handling)
+        # A refresh that was cut short goes on, unless its pages would now give other records.
+        renewing = refresh and bool(db.get("ended") == "1" or (mended and db.get("generation")))
+        if not renewing:
+            self._check_recipe(db)
         db.set("recipe", msgspec.json.encode(self.recipe).decode())
         db.set("settings", _for_questions(self._job))
-        db.set("ended", 0)
+        db.set("handling", "mixed" if mended and not renewing else self._handling)
+        self._begin_run(db, refresh)
         hosts.begin_run(db)
         with changing(db, self._scope) as queue:
             queue.requeue("fate IN ('failed', 'held') AND fate = 'held'")
-        db.set(
-            "handling", self._handling if db.get("handling") in (None, self._handling) else "mixed"
-        )
         if renewing:
-            db.bump("generation")
-            requeue_within_scope(
-                db, self._scope, f"fate NOT IN ('queued', 'skipped') AND {_REPEATABLE}"
+            self._renew(db, mended)
+
+    def _check_recipe(self, db: Database) -> None:
+        stored = msgspec.json.decode(db.get("recipe") or "{}")
+        changed = [name for name, now in self.recipe.items() if stored.get(name, now) != now]
+        any_done = "SELECT 1 FROM tallies WHERE host = '' AND fate = 'done' AND n > 0"
+        if changed and db.value(any_done):
+            raise JobError(
+                f"{changed[0]} has changed, and the pages already done would not match it. Undo "
+                "the change, start over with --fresh, use --refresh on a finished job or --replay "
+                "on its WARC file, or run `crawler retry` to apply it only to failed and queued "
+                "pages"
             )
-            db.execute("UPDATE urls SET change = NULL WHERE change IS NOT NULL")
-            db.execute("UPDATE hosts SET repeats = 0 WHERE repeats > 0")
-            db.execute("UPDATE robots SET life = 0")
-            if (
-                db.get("handling") == "mixed"
-            ):  # a 304 would keep records that other fields or handlers made
-                db.execute("UPDATE urls SET etag = NULL, modified = NULL")
-                db.execute("DELETE FROM notes")
-                db.set("handling", self._handling)
+
+    def _begin_run(self, db: Database, refresh: bool) -> None:
+        history.begin(db, history.REFRESH if refresh else history.CRAWL)
+        # A plain run may find nothing to do, and must not push a real one out of the log.
+        history.trim(db, self._job.changes.keep_runs + (0 if refresh else 1))
+
+    def _renew(self, db: Database, mended: bool) -> None:
+        """Queue again every URL that may be asked for twice."""
+        db.bump("generation")
+        settled = "fate NOT IN ('queued', 'skipped')"
+        for ids, requests in _stored_requests(db, settled):
+            once = [url_id for url_id, each in requests if not each.repeatable or each.salt]
+            requeue_within_scope(db, self._scope, f"{ids} AND {settled} AND NOT {_among(once)}")
+        db.execute("UPDATE hosts SET repeats = 0 WHERE repeats > 0")
+        db.execute("UPDATE robots SET life = 0")
+        db.execute("DELETE FROM notes WHERE name LIKE ? OR name LIKE ?", "count:%", "run:%")
+        if mended:  # a 304 would keep records that other fields or handlers made
+            sql = "UPDATE urls SET etag = NULL, modified = NULL"
+            db.execute(f"{sql} WHERE etag IS NOT NULL OR modified IS NOT NULL")
+            db.execute("DELETE FROM notes")
 
 
 def _for_questions(job: Job) -> str:
-    """The settings that `why` needs when there is no job file. Regular expressions cannot be kept."""
+    """The settings that `why` needs when there is no job file, less any regular expressions."""
     scope = msgspec.structs.asdict(job.scope)
-    for name in ("include", "exclude"):
-        scope[name] = [pattern for pattern in scope[name] if isinstance(pattern, str)]
+    for name, value in scope.items():
+        if isinstance(value, list):
+            scope[name] = [each for each in value if isinstance(each, str)]
     return msgspec.json.encode({"agent": job.agent, "scope": scope}).decode()
 
 
 def _wipe(db: Database) -> None:
-    """Forget the crawl. What the sites asked for stays, and so does the knowledge of which files are the job's."""
-    for table in (
-        "urls",
-        "attempts",
-        "links",
-        "tallies",
-        "notes",
-        "robots",
-        "cookies",
-        "records",
-        "captures",
-    ):
+    """Forget the crawl. What the sites asked for stays, and so does which files are the job's."""
+    for table in _CRAWLED:
         db.execute(f"DELETE FROM {table}")
-    db.execute(
-        "DELETE FROM meta WHERE name NOT IN ('version', 'name', 'id', 'epoch', 'revision', 'restarts')"
-    )
+    db.execute(f"DELETE FROM meta WHERE name NOT IN ({_LASTING})")
     hosts.forget_crawl(db)
     db.bump("revision")
     db.bump("restarts")
@@ -108,17 +114,45 @@ def retry_failed(db: Database, scope: Scope) -> int:
     """Queue the failed URLs again, for handlers and fields that may have been mended since."""
     db.execute("DELETE FROM meta WHERE name = 'recipe'")
     failed = "(fate = 'failed' OR (fate = 'sitemap' AND kind <> ''))"
-    # A login starts again from its form, because the stored request holds the old password and an old token.
-    logins = f"""{failed} AND parent IS NOT NULL AND COALESCE(plan, '') LIKE '%"repeatable":false%"login_page":%'"""
-    forms = f"id IN (SELECT parent FROM urls WHERE {logins}) AND fate <> 'queued'"
-    return sum(
-        requeue_within_scope(db, scope, which) for which in (f"{failed} AND NOT ({logins})", forms)
-    )
+    count = 0
+    for ids, requests in _stored_requests(db, f"{failed} AND parent IS NOT NULL"):
+        # A login starts again from its form: its own request holds the old password and token.
+        logins = _among(
+            [url_id for url_id, each in requests if each.login_page and not each.repeatable]
+        )
+        forms = f"id IN (SELECT parent FROM urls WHERE {logins}) AND fate <> 'queued'"
+        count += requeue_within_scope(db, scope, f"{ids} AND {failed} AND NOT {logins}")
+        count += requeue_within_scope(db, scope, forms)
+    return count
 
 
 def requeue_within_scope(db: Database, scope: Scope, condition: str) -> int:
-    """The scope may have narrowed since these URLs were settled, so it judges the queue again before any is sent."""
+    """Queue settled URLs again. The scope may have narrowed, so it judges them before any goes."""
     with changing(db, scope) as queue:
-        if count := queue.requeue(condition):
-            db.execute("DELETE FROM meta WHERE name = 'bounds'")
+        count = queue.requeue(condition)
+    if count:
+        db.execute("DELETE FROM meta WHERE name = 'bounds'")
     return count
+
+
+def _stored_requests(
+    db: Database, condition: str
+) -> Iterator[tuple[str, list[tuple[int, Request]]]]:
+    """Go through all URLs in steps.
+
+    Each step is a range of ids, as an SQL condition, with the id and the request of those in it
+    that meet `condition` and are no plain GET.
+    """
+    sql = f"""SELECT id, plan FROM urls WHERE id > ? AND plan IS NOT NULL AND {condition}
+              ORDER BY id LIMIT {_STEP}"""
+    after = 0
+    while rows := db.execute(sql, after):
+        last = rows[-1][0]
+        requests = [(url_id, read_request(stored)) for url_id, stored in rows]
+        yield f"id > {after} AND id <= {last}", requests
+        after = last
+    yield f"id > {after}", []
+
+
+def _among(ids: list[int]) -> str:
+    return f"id IN ({', '.join(map(str, ids or [0]))})"
