@@ -13,10 +13,11 @@ if TYPE_CHECKING:
         Refused,
         Retry,
         StateError,
+        Walled,
     )
     from crawler.pages.page import Page
     from crawler.robots import Explanation, Policy, RobotsTxt
-    from crawler.run.summary import Summary
+    from crawler.run.summary import Progress, Summary
     from crawler.work.handlers import Failure
 
 __version__ = "0.1.0"
@@ -30,19 +31,26 @@ __all__ = [
     "JobError",
     "Page",
     "Policy",
+    "Progress",
     "Refused",
     "Retry",
     "RobotsTxt",
     "StateError",
     "Summary",
+    "Walled",
     "crawl",
 ]
+# Lightest first, so that the robots.txt tools start without the HTTP stack.
+_HOMES = ("errors", "robots", "pages.page", "run.summary", "api")
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, lightest module first, so that the robots.txt tools start without the HTTP stack.
+    """Import each public name on first use."""
+    if name == "testing":
+        return import_module("crawler.testing")
     if name in __all__:
-        for home in ("errors", "robots", "pages.page", "run.summary", "api"):
-            if hasattr(module := import_module(f"crawler.{home}"), name):
+        for home in _HOMES:
+            module = import_module(f"crawler.{home}")
+            if hasattr(module, name):
                 return getattr(module, name)
     raise AttributeError(f"module 'crawler' has no attribute {name!r}")

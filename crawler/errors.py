@@ -23,7 +23,7 @@ class StateError(CrawlerError):
 
 
 class FetchError(CrawlerError):
-    """A request got no usable answer. `kind` is a short name to count it under, such as "timeout"."""
+    """A request got no usable answer. `kind` names the cause in short, such as "timeout"."""
 
     def __init__(self, kind: str, detail: str = "") -> None:
         super().__init__(f"{kind}: {detail}" if detail else kind)
@@ -95,6 +95,6 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise JobError(
-            f"{feature} needs the {extra!r} extra ({error.name} is missing): pip install 'polite-crawler[{extra}]', "
-            f"or from a clone, pip install '.[{extra}]'"
+            f"{feature} needs the {extra!r} extra ({error.name} is missing): "
+            f"pip install 'polite-crawler[{extra}]', or from a clone, pip install '.[{extra}]'"
         ) from None

@@ -1,11 +1,17 @@
-"""The `crawler` command. Each subcommand imports what it needs when it runs, so that all of them start quickly."""
+"""The `crawler` command: its words, and all that it shows to a person.
+
+This file declares the subcommands. Each imports what it needs when it runs, so all start quickly.
+"""
 
 import argparse
 import gc
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 from importlib import import_module
+from typing import TextIO
 
 from crawler import __version__
 from crawler.cli import robots
@@ -32,113 +38,128 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(words, argparse.Namespace(words=words))
     try:
         return int(options.command(options))
-    except CrawlerError as error:
-        print(f"crawler: {printable(str(error))}", file=sys.stderr)
-        return 2 if isinstance(error, JobError) else 1
     except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _silence(sys.stdout)
         return 1
-    except OSError as error:
-        print(f"crawler: {printable(str(error))}", file=sys.stderr)
-        return 1
+    except (CrawlerError, OSError) as error:
+        with suppress(OSError):
+            print(f"crawler: {printable(str(error))}", file=sys.stderr)
+        return 2 if isinstance(error, JobError) else 1
     except KeyboardInterrupt:
         return 130
+    finally:
+        _flush_messages()
 
 
-def _lazy(module: str, function: str) -> Callable[[argparse.Namespace], int]:
-    return lambda options: int(getattr(import_module(f"crawler.cli.{module}"), function)(options))
+def _flush_messages() -> None:
+    """Python flushes standard error as it exits, and changes the status if that fails."""
+    try:
+        if sys.stderr:
+            sys.stderr.flush()
+    except OSError:
+        _silence(sys.stderr)
+
+
+def _silence(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="crawler", description="A polite, crash-safe web crawler."
-    )
+    parser = argparse.ArgumentParser("crawler", description="A polite, crash-safe web crawler.")
     parser.add_argument("--version", action="version", version=f"crawler {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(
-        name: str, module: str, summary: str, of_job: bool = True
-    ) -> argparse.ArgumentParser:
-        added = commands.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
-        )
-        added.set_defaults(command=_lazy(module, name))
-        if of_job:
-            added.add_argument(
-                "job",
-                metavar="JOB",
-                help="a job file, or the state folder of a job that was run on URLs",
-            )
+    def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
+        """Declare a command, which is the function of that name in that module."""
+
+        def run(options: argparse.Namespace) -> int:
+            return int(getattr(import_module(f"crawler.cli.{module}"), name)(options))
+
+        description = f"{summary[0].upper()}{summary[1:]}."
+        added = commands.add_parser(name, help=summary, description=description)
+        added.set_defaults(command=run)
         return added
 
-    run = command(
-        "run",
-        "run",
-        "crawl a job file or some URLs, or go on where the last run stopped",
-        of_job=False,
-    )
-    run.add_argument("targets", nargs="*", metavar="JOB.toml | URL")
-    run.add_argument(
+    def question(name: str, summary: str) -> argparse.ArgumentParser:
+        added = command(name, "ask", summary)
+        meaning = "a job file, or the state folder of a job that was run on URLs"
+        added.add_argument("job", metavar="JOB", help=meaning)
+        return added
+
+    _declare_run(command("run", "run", "crawl a job file or some URLs, or go on with them"))
+    _declare_shell(command("shell", "shell", "try selectors on a page, in Python"))
+    _declare_demo(command("demo", "run", "crawl a small bundled site on this machine"))
+    _declare_status(question("status", "show how a job stands, also while it runs"))
+    why = question("why", "say what became of a URL, or what would")
+    why.add_argument("url", metavar="URL")
+    report = question("report", "write one HTML page about a job")
+    report.add_argument("-o", "--output", default="report.html", metavar="FILE.html")
+    _declare_export(question("export", "write a job's records again, in any format"))
+    question("retry", "queue a job's failed URLs again, for the next run")
+    robots.declare(commands.add_parser("robots", help="test, lint or try out a robots.txt"))
+    return parser
+
+
+def _declare_run(run: argparse.ArgumentParser) -> None:
+    add = run.add_argument
+    add("targets", nargs="*", metavar="JOB.toml | URL")
+    add(
         "-o",
         "--output",
         metavar="FILE",
         help=".jsonl, .jsonl.gz, .csv, .sqlite, or - (pages.jsonl)",
     )
-    again = run.add_mutually_exclusive_group()
-    again.add_argument("--fresh", action="store_true", help="forget earlier runs and start over")
-    again.add_argument(
-        "--refresh", action="store_true", help="revisit a finished job, and find what has changed"
+    add(
+        "--markdown",
+        dest="output.markdown",
+        metavar="FOLDER",
+        help="write each page under the seed's path as a Markdown file",
     )
-    again.add_argument(
-        "--replay",
-        nargs="?",
-        const="",
-        metavar="WARC",
-        help="take the pages from the job's WARC file",
-    )
-    run.add_argument(
-        "--workers", type=int, default=1, metavar="N", help="processes that share the job (1)"
-    )
-    for name, (kind, summary) in SETTING_FLAGS.items():
-        run.add_argument(f"--{name.replace('_', '-')}", type=kind, help=summary)
-    run.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="any setting: sitemaps=true"
-    )
-    run.add_argument(
-        "--log",
-        choices=["text", "json", "quiet"],
-        default="text",
-        help="what goes to standard error",
-    )
-    run.add_argument("--helper", action="store_true", help=argparse.SUPPRESS)
+    again = run.add_mutually_exclusive_group().add_argument
+    again("--fresh", action="store_true", help="forget earlier runs and start over")
+    again("--refresh", action="store_true", help="revisit a finished job, and find what changed")
+    again("--replay", nargs="?", const="", metavar="WARC", help="take the pages from a WARC file")
+    add("--workers", type=int, default=1, metavar="N", help="processes that share the job (1)")
+    _declare_settings(run, SETTING_FLAGS)
+    styles = ["text", "json", "quiet"]
+    add("--log", choices=styles, default="text", help="what goes to standard error")
+    add("--helper", action="store_true", help=argparse.SUPPRESS)
 
-    demo = command("demo", "run", "crawl a small bundled site on this machine", of_job=False)
-    demo.add_argument(
-        "--serve",
-        nargs="?",
-        const=8000,
-        type=int,
-        metavar="PORT",
-        help="only serve the site (8000)",
-    )
 
-    status = command("status", "ask", "show how a job stands, also while it runs")
-    status.add_argument("--json", action="store_true")
-    status.add_argument(
-        "--hosts", type=int, default=20, metavar="N", help="how many hosts to list; 0 for all (20)"
+def _declare_shell(shell: argparse.ArgumentParser) -> None:
+    add = shell.add_argument
+    add("target", metavar="URL | FILE", help="a page to fetch, or a saved one")
+    add("--get", metavar="SELECTOR", help="only print each value of this selector")
+    add("--job", metavar="JOB.toml", help="fetch with this job's settings, hooks and cookies")
+    add("--render", action="store_true", help="open the page in the browser first")
+    _declare_settings(shell, ["token", "contact", "delay"])
+
+
+def _declare_settings(command: argparse.ArgumentParser, names: Iterable[str]) -> None:
+    for name in names:
+        kind, summary = SETTING_FLAGS[name]
+        command.add_argument(f"--{name.replace('_', '-')}", type=kind, help=summary)
+    repeated = partial(command.add_argument, action="append", default=[])
+    repeated("--set", metavar="KEY=VALUE", help="any setting: sitemaps=true")
+    repeated("-a", "--arg", metavar="NAME=VALUE", help="an argument for the job's handlers")
+
+
+def _declare_demo(demo: argparse.ArgumentParser) -> None:
+    meaning = "only serve the site (8000)"
+    demo.add_argument("--serve", nargs="?", const=8000, type=int, metavar="PORT", help=meaning)
+
+
+def _declare_status(status: argparse.ArgumentParser) -> None:
+    add = status.add_argument
+    add("--json", action="store_true")
+    add("--hosts", type=int, default=20, metavar="N", help="how many to list; 0 for all (20)")
+
+
+def _declare_export(export: argparse.ArgumentParser) -> None:
+    add = export.add_argument
+    add("-o", "--output", required=True, metavar="FILE")
+    meaning = "only the records that the last run found new, changed or gone"
+    add("--changes", action="store_true", help=meaning)
+    add(
+        "--since", type=int, metavar="RUN", help="with --changes: those of every run after this one"
     )
-    command("why", "ask", "say what became of a URL, or what would").add_argument(
-        "url", metavar="URL"
-    )
-    report = command("report", "ask", "write one HTML page about a job")
-    report.add_argument("-o", "--output", default="report.html", metavar="FILE.html")
-    export = command("export", "ask", "write a job's records again, in any format")
-    export.add_argument("-o", "--output", required=True, metavar="FILE")
-    export.add_argument(
-        "--changes",
-        action="store_true",
-        help="only what the last refresh found new, changed or gone",
-    )
-    command("retry", "ask", "queue a job's failed URLs again, for the next run")
-    robots.declare(commands.add_parser("robots", help="test, lint or try out a robots.txt"))
-    return parser

@@ -4,7 +4,7 @@ import argparse
 import json
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -18,39 +18,35 @@ from crawler.store import open_store
 from crawler.store.database import Database
 
 _NOT_DOMAINS = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml", ".tml")
+_PATH_FLAGS = ("output", "output.markdown", "seeds_file", "warc", "state")
+
+
+def job_file(targets: list[str]) -> Path | None:
+    """The job file among a command's targets, or None if they are URLs."""
+    files = [target for target in targets if _is_file_name(target)]
+    if files and len(targets) > 1:
+        raise JobError("give one job file, or URLs, but not both")
+    for target in targets:
+        if target.lower().endswith(_NOT_DOMAINS) and (files or "/" not in target):
+            raise JobError(
+                f"{target} is not a URL or a job file; "
+                f"for a list of seeds, use --seeds-file {target}"
+            )
+    return Path(files[0]) if files else None
 
 
 def job_to_run(options: argparse.Namespace, beneath: Mapping[str, Any]) -> Job:
-    settings = _settings(options)
-    targets: list[str] = options.targets
-    files = [
-        each
-        for each in targets
-        if "://" not in each and (each.lower().endswith(".toml") or Path(each).is_file())
-    ]
-    if files and len(targets) > 1:
-        raise JobError("give one job file, or URLs, but not both")
-    if files and not files[0].lower().endswith(_NOT_DOMAINS):
-        return load.from_file(Path(files[0]), settings, beneath)
-    for target in targets:
-        if ("/" not in target and target.lower().endswith(_NOT_DOMAINS)) or files:
-            raise JobError(
-                f"{target} is not a URL or a job file; for a list of seeds, use --seeds-file {target}"
-            )
-    if not targets and "seeds_file" not in settings:
+    """The job that `crawler run` names, with its flags laid over it."""
+    settings = settings_of(options)
+    if path := job_file(options.targets):
+        return load.from_file(path, settings, beneath)
+    if not options.targets and "seeds_file" not in settings:
         raise JobError("give a job file or a URL, as in: crawler run https://example.com/")
-    output = Path(settings.setdefault("output", "pages.jsonl"))
-    name = (
-        "pipe"
-        if output.name == "-"
-        else Path(re.sub(r"(?i)\.gz$", "", output.name)).stem or "pages"
-    )
-    usual = {"seeds": targets, "name": name, "state": output.with_name(f"{name}.state")}
-    return load.from_settings(usual | settings, beneath)
+    return load.from_settings({"seeds": options.targets} | _places(settings) | settings, beneath)
 
 
 def job_to_ask(word: str) -> Job:
-    """Questions run no handlers. So the state supplies the settings that their file gave, or that flags did."""
+    """Questions run no handlers, so the state supplies the settings that code or flags gave."""
     load_job = partial(load.from_settings, {"state": word})
     if not Path(word).is_dir():
         load_job = partial(load.from_file, Path(word), {})
@@ -61,26 +57,44 @@ def job_to_ask(word: str) -> Job:
         return load_job(json.loads(db.read(Database.get, "settings") or "{}"))
 
 
-def _settings(options: argparse.Namespace) -> dict[str, Any]:
-    settings = {
-        name: value
-        for name in (*SETTING_FLAGS, "output")
-        if (value := getattr(options, name)) is not None
-    }
-    for name in (
-        "output",
-        "seeds_file",
-        "warc",
-        "state",
-    ):  # typed paths are relative to here, not to the job file
-        if name in settings and settings[name] != "-" and "://" not in settings[name]:
-            settings[name] = str(Path(settings[name]).expanduser().absolute())
-    for pair in options.set:
-        name, equals, text = pair.partition("=")
-        if not equals:
-            raise JobError(f"--set {pair}: write it as KEY=VALUE, such as sitemaps=true")
+def settings_of(options: argparse.Namespace) -> dict[str, Any]:
+    """The settings that a command's flags give. Their paths are relative to here, not to a job."""
+    settings = {}
+    for name in (*SETTING_FLAGS, "output", "output.markdown"):
+        value = getattr(options, name, None)
+        if name in _PATH_FLAGS and value and value != "-" and "://" not in value:
+            value = str(Path(value).expanduser().absolute())
+        if value is not None:
+            settings[name] = value
+    for name, text in _pairs(options.set, "--set", "sitemaps=true"):
         try:
-            settings[name.strip()] = tomllib.loads(f"value = {text}")["value"]
+            settings[name] = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
-            settings[name.strip()] = text  # text needs no quotes here
+            settings[name] = text  # text needs no quotes here
+    if args := dict(_pairs(options.arg, "-a", "since=2026-01-01")):
+        settings["args"] = args
     return settings
+
+
+def _pairs(words: list[str], flag: str, example: str) -> Iterator[tuple[str, str]]:
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not (equals and name.strip()):
+            raise JobError(f"{flag} {word}: write it as KEY=VALUE, such as {example}")
+        yield name.strip(), text
+
+
+def _is_file_name(target: str) -> bool:
+    return "://" not in target and (target.lower().endswith(".toml") or Path(target).is_file())
+
+
+def _places(settings: dict[str, Any]) -> dict[str, Any]:
+    """The output, the name and the state of a job that has no file to be named after."""
+    folder = settings.get("output.markdown")
+    if folder and "output" not in settings:
+        return {"name": Path(folder).name, "state": f"{Path(folder).resolve()}.state"}
+    output = Path(settings.get("output", "pages.jsonl"))
+    name = Path(re.sub(r"(?i)\.gz$", "", output.name)).stem or "pages"
+    if output.name == "-":
+        name = "pipe"
+    return {"output": output, "name": name, "state": output.with_name(f"{name}.state")}

@@ -13,28 +13,25 @@ from contextlib import suppress
 from functools import partial
 
 from crawler.api import Crawler, with_handlers
-from crawler.cli.jobs import job_to_run
+from crawler.cli.jobs import job_file, job_to_run
 from crawler.cli.progress import Progress
 from crawler.errors import JobError
+from crawler.job.model import Job
 from crawler.run.course import Start
 from crawler.run.process import run_to_end, stopping_on_signals
 from crawler.run.summary import Summary
 
-_LAST_MOMENT = (
-    2.8  # seconds after a signal. Leaving at once is always safe; it only repeats a little work
-)
+# Seconds after a signal. Leaving at once is always safe; it only repeats a little work.
+_LAST_MOMENT = 2.8
+_INCOMPLETE = 3
+_SIGNALLED = 128  # plus the signal's number
 
 
 def run(options: argparse.Namespace) -> int:
-    crawler = with_handlers(partial(job_to_run, options))
-    job = crawler.job
+    crawler = with_handlers(partial(job_to_run, options), job_file(options.targets))
     if not 1 <= options.workers <= 256:
         raise JobError("--workers must be from 1 to 256")
-    replay = None
-    if options.replay is not None and not (replay := options.replay or job.output.warc):
-        raise JobError(
-            "--replay needs a WARC file; name one, or set output.warc and run the job first"
-        )
+    replay = None if options.replay is None else _archive_to_replay(options.replay, crawler.job)
     workers = 1 if replay else options.workers
     helpers = _Helpers(0 if options.helper else workers - 1, options.words)
     start = Start(
@@ -52,6 +49,12 @@ def run(options: argparse.Namespace) -> int:
         helpers.finish()
 
 
+def _archive_to_replay(named: str, job: Job) -> str:
+    if path := named or job.output.warc:
+        return path
+    raise JobError("--replay needs a WARC file; name one, or set output.warc and run the job first")
+
+
 def demo(options: argparse.Namespace) -> int:
     from crawler.cli.demo import serving
 
@@ -67,32 +70,34 @@ def demo(options: argparse.Namespace) -> int:
 
 
 def _crawl(crawler: Crawler, start: Start, log: str, helpers: "_Helpers") -> int:
+    """Run a crawl with its progress shown, and give the exit status."""
     _raise_file_limit()
     job = crawler.job
 
     def stop(number: signal.Signals) -> None:
-        crawler._interrupt(number.name)
+        crawler.runner.interrupt(number.name)
         helpers.stop()
-        _leave_in(_LAST_MOMENT if len(caught) == 1 else 0, 128 + number)
+        _leave_in(_LAST_MOMENT if len(caught) == 1 else 0, _SIGNALLED + number)
 
     with Progress(job, log) as progress, stopping_on_signals(stop) as caught:
         if start.helper:
             threading.Thread(target=_stop_with_parent, args=(crawler,), daemon=True).start()
         gc.freeze()  # the imported modules need no more collecting
-        bytes(
-            16 << 20
-        )  # having freed this much at once, glibc stops handing each page's memory back to the system
+        # Once glibc has freed this much at once, it stops handing each page's memory back.
+        bytes(16 << 20)
         summary = run_to_end(_watched(crawler, start, progress))
         if not job.agent.contact and not start.replay and summary.settled_now:
             summary.notes.append("set agent.contact (--contact), so that site owners can reach you")
         progress.conclude(summary)
-    return 128 + caught[0] if caught else 0 if summary.complete else 3
+    if caught:
+        return _SIGNALLED + caught[0]
+    return 0 if summary.complete else _INCOMPLETE
 
 
 async def _watched(crawler: Crawler, start: Start, progress: Progress) -> Summary:
-    watching = asyncio.create_task(progress.watch(lambda: crawler._engine))
+    watching = asyncio.create_task(progress.watch(lambda: crawler.runner.engine))
     try:
-        return await crawler._crawl(start)
+        return await crawler.runner.run(start)
     finally:
         watching.cancel()
 
@@ -114,15 +119,16 @@ def _raise_file_limit() -> None:
 
 def _stop_with_parent(crawler: Crawler) -> None:
     os.read(sys.stdin.fileno(), 1)  # the pipe closes when the parent says so, or dies
-    crawler._interrupt("its parent")
+    crawler.runner.interrupt("its parent")
     _leave_in(_LAST_MOMENT, 1)
 
 
 class _Helpers:
-    """The other processes of --workers. Each is the same command, and joins the job through its state."""
+    """The other processes of --workers. Each is the same command, and joins through the state."""
 
     def __init__(self, count: int, words: list[str]) -> None:
-        self._count, self._words = count, words
+        self._count = count
+        self._words = words
         self._processes: list[subprocess.Popen[bytes]] = []
 
     def start(self) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from crawler.errors import JobError
 from crawler.model import urls
+from crawler.model.request import PLAIN, Request
 from crawler.support.text import shorten
 
 _SAMPLE = 1000  # lines from which the layout is judged
@@ -27,6 +28,12 @@ _HEADINGS = (  # the more telling first
 _CREDENTIALS = re.compile(r"^(\w+://)?.*:.*@", re.DOTALL)
 
 _Row = tuple[int, list[str]]
+
+
+def read_seed_requests(
+    path: Path, complain: Callable[[str], None]
+) -> Iterator[tuple[str, Request]]:
+    return ((url, PLAIN) for url in read_seeds(path, complain))
 
 
 def read_seeds(path: Path, complain: Callable[[str], None]) -> Iterator[str]:

@@ -26,3 +26,15 @@ LOGIN_FAILED = "login failed"
 NO_SUCH_HOST = "no such host"
 # Those that make a run incomplete: the page is there, and the user can do something to get it.
 OUR_FAILURES = {HANDLER_FAILED, MISSING_FIELD, LOGIN_FAILED, LoggedOut.kind, Walled.kind}
+
+# Kinds of a page that is done, though not in full.
+NOT_DOWNLOADED = "not downloaded"
+NOT_EXTRACTED = "not read by [[extract]]"
+NOFOLLOW = "marked nofollow"
+TOO_MANY_LINKS = "too many links"
+
+# Names in `Outcome.counts`. Those that start with "run:" or "count:" begin anew with each refresh.
+COUNTER = "count:"  # before a name that was given to `page.count`
+DROPPED_RECORDS = "run:dropped records"
+RETURNED_RECORDS = "run:returned records"
+DROPPED_DUPLICATES = "dropped duplicates"

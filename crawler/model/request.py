@@ -32,6 +32,7 @@ class Request(Struct, frozen=True, omit_defaults=True, kw_only=True):
     source: str | None = None  # the page that a form or a download comes from
     redirects: bool = True  # False makes a redirect the final answer
     archive: bool = True  # False keeps its answer out of the WARC file
+    listed: bool = False  # it is a page that a sitemap names
     indexed: bool = False  # it is a sitemap that a sitemap index lists
 
     @property

@@ -1,42 +1,52 @@
 """Files such as images and PDFs, streamed to a folder under names that a site cannot abuse."""
 
+import mimetypes
+import re
 import zlib
 from contextlib import suppress
+from email.message import Message
+from functools import cache
 from pathlib import Path
-from typing import Self
 
 from crawler.errors import StateError
 from crawler.model import urls
 from crawler.model.request import Request
+from crawler.model.response import Response
 
-
-def place_of(folder: str, url: str, request: Request) -> Path:
-    return Path(folder, urls.file_name(request.chain[0] if request.chain else url))
+_SUFFIX = re.compile(r"\.[a-z0-9]{1,8}\Z")
+_VAGUE_TYPES = ("application/octet-stream", "text/plain")  # what servers call the unknown
+_SCRIPTS = ("", ".php", ".asp", ".aspx", ".ashx", ".axd", ".jsp", ".cfm", ".cgi", ".do", ".action")
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+_MORE_TYPES = {  # that Python's own table lacks in some versions
+    "image/webp": ".webp",
+    "application/gzip": ".gz",
+    "application/epub+zip": ".epub",
+    f"{_OFFICE}.wordprocessingml.document": ".docx",
+    f"{_OFFICE}.spreadsheetml.sheet": ".xlsx",
+    f"{_OFFICE}.presentationml.presentation": ".pptx",
+    "application/xml": ".xml",
+}
 
 
 class Download:
-    """A file takes its name only when it is whole, and the same URL always gives the same name."""
+    """A file takes its name only when it is whole. It must be closed.
 
-    def __init__(self, folder: str, url: str, request: Request) -> None:
+    The name comes from the first URL of its request. A file that a handler asked for keeps that
+    name, because the handler was told it. Any other gets the suffix that its headers give.
+    """
+
+    def __init__(self, folder: str, head: Response, request: Request) -> None:
         self.checksum = 0
-        self._path = place_of(folder, url, request)
+        self._path = _place_of(folder, head.url, request)
         self._part = self._path.with_name(f".{self._path.name}.part")
+        if not request.chosen:
+            self._path = self._path.with_suffix(_suffix(head, self._path.suffix))
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._file = self._part.open("wb")
         except OSError as error:
-            raise StateError(
-                f"the files folder {folder} cannot be written: {error.strerror}"
-            ) from None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        with suppress(OSError):
-            self._file.close()
-        with suppress(OSError):
-            self._part.unlink()
+            message = f"the files folder {folder} cannot be written: {error.strerror}"
+            raise StateError(message) from None
 
     def write(self, data: bytes) -> None:
         self.checksum = zlib.crc32(data, self.checksum)
@@ -46,3 +56,49 @@ class Download:
     def keep(self) -> Path:
         self._file.close()
         return self._part.replace(self._path)
+
+    def close(self) -> None:
+        """Remove what was written, unless it was kept."""
+        with suppress(OSError):
+            self._file.close()
+        with suppress(OSError):
+            self._part.unlink()
+
+
+def is_kept(folder: str, url: str, request: Request) -> bool:
+    """Whether an earlier download is still there. One with a rare suffix passes for lost."""
+    path = _place_of(folder, url, request)
+    suffixes = [] if request.chosen else _types().types_map[True]
+    return path.exists() or any(path.with_suffix(suffix).exists() for suffix in suffixes)
+
+
+def _place_of(folder: str, url: str, request: Request) -> Path:
+    return Path(folder, urls.file_name(request.chain[0] if request.chain else url))
+
+
+def _suffix(head: Response, in_url: str) -> str:
+    """That of the offered file name; or else the URL's own, unless the type contradicts it."""
+    disposition = Message()
+    disposition["Content-Disposition"] = head.headers.get("Content-Disposition", "")
+    if offered := _SUFFIX.search((disposition.get_filename() or "").lower()):
+        return offered[0]
+    kind = head.media_type
+    by_type = _MORE_TYPES.get(kind) or _types().guess_extension(kind)
+    if not by_type or kind == "application/octet-stream":
+        return in_url
+    if in_url in _SCRIPTS:
+        return by_type
+    # A .docx may well be served as a zip, but a .jpg that is served as WebP is no JPEG.
+    kind_in_url = _types().types_map[True].get(in_url)
+    is_other = kind_in_url not in (None, kind) and kind not in _VAGUE_TYPES
+    is_telling = kind.startswith("image/") or kind in ("application/pdf", "text/html")
+    return by_type if is_other and is_telling else in_url
+
+
+@cache
+def _types() -> mimetypes.MimeTypes:
+    """Python's own table, not the system's, so that every machine gives the same names."""
+    types = mimetypes.MimeTypes()
+    for kind, suffix in _MORE_TYPES.items():
+        types.add_type(kind, suffix)
+    return types

@@ -1,50 +1,74 @@
 """The course of one run, from its start to its summary."""
 
 import asyncio
+import logging
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from crawler.errors import CrawlerError, JobError, StateError
 from crawler.model.fate import PAGE_FATES, Fate
 from crawler.model.request import Request
-from crawler.outputs.writer import Outputs, paths_of
+from crawler.outputs.writer import Outputs
 from crawler.run.engine import Engine
-from crawler.run.summary import FINISHED, Summary, summarise
+from crawler.run.summarising import summarise
+from crawler.run.summary import FINISHED, Summary
 from crawler.store import queries
 from crawler.store.database import Database
 from crawler.support.threads import in_thread
-from crawler.work import handlers
+from crawler.work.calls import Calls, traceback_of
 from crawler.work.handlers import Handlers
 
 _OUTPUT_INTERVAL = 0.25
+_CANCELLATIONS_BORNE = 2
+log = logging.getLogger("crawler")
 
 
 @dataclass(frozen=True)
 class Start:
+    """How a run is to begin."""
+
     fresh: bool = False
     refresh: bool = False
     replay: str | None = None  # a WARC file
     own_output: bool = False  # the output was named for this replay, so it is not the real crawl's
-    helper: bool = (
-        False  # started by another worker, which prepares the state and writes the outputs
-    )
+    helper: bool = False  # started by the worker that prepares the state and writes the outputs
     workers: int = 1  # that are starting together
-    on_ready: Callable[[], None] = lambda: None
+    backlog: int | None = None  # the most pages that may wait for the user's code
+    on_ready: Callable[[], None] = lambda: None  # called once the state is prepared
+
+
+async def despite_cancellation(step: Callable[[], Awaitable[None]]) -> None:
+    """Do a short, repeatable step that saves work. If it is cancelled, do it again, then raise."""
+    for cancellations in range(_CANCELLATIONS_BORNE + 1):
+        with suppress(asyncio.CancelledError):
+            await step()
+            if not cancellations:
+                return
+            break
+    raise asyncio.CancelledError
 
 
 class Course:
-    def __init__(self, engine: Engine, hooks: Handlers, start: Start) -> None:
+    def __init__(
+        self, engine: Engine, hooks: Handlers, start: Start, seeds: list[tuple[str, Request]]
+    ) -> None:
         self._engine = engine
         self._job = engine.job
         self._db = engine.db
         self._hooks = hooks
         self._start = start
+        self._seeds = list(seeds)
+        self._calls = Calls(engine.job)
         self._outputs = Outputs(engine.db, engine.job, writing=not start.helper)
         self._stopped = asyncio.Event()
         self._ending = FINISHED
         self._settled_before = 0
+
+    def add_seed(self, url: str, request: Request) -> None:
+        self._seeds.append((url, request))
 
     def stop(self, reason: str) -> None:
         if not self._stopped.is_set():
@@ -52,19 +76,29 @@ class Course:
             self._stopped.set()
             self._engine.stop_crawling()
 
-    async def run(self, seeds: list[tuple[str, Request]]) -> Summary:
-        """Work until the job is done or stopped. Afterwards the engine can only be closed."""
+    async def run(self) -> Summary:
+        """Work until the job is done or stopped. Afterwards the engine can only be closed.
+
+        A run that is cancelled, or ended by the user's code, still saves all that was done.
+        """
         began = time.monotonic()
+        if self._start.backlog:
+            self._engine.limit_backlog(self._start.backlog)
         self._settled_before = await in_thread(self._db.read, queries.settled)
         with closing(self._outputs):
             await in_thread(self._outputs.open)
-            await self._work_until_stopped(seeds)
-            await self._engine.wind_down()
-            await in_thread(self._outputs.advance, True)
+            try:
+                await self._work_until_stopped()
+            except (JobError, StateError):
+                raise  # nothing was done, or nothing can be saved
+            except (asyncio.CancelledError, CrawlerError):
+                await despite_cancellation(self._save)
+                raise
+            await despite_cancellation(self._save)
         return await in_thread(self._db.write, self._conclude, time.monotonic() - began)
 
-    async def _work_until_stopped(self, seeds: list[tuple[str, Request]]) -> None:
-        working = asyncio.create_task(self._work(seeds))
+    async def _work_until_stopped(self) -> None:
+        working = asyncio.create_task(self._work())
         stopped = asyncio.create_task(self._stopped.wait())
         endings: list[asyncio.Future[Any]] = [working, stopped, self._engine.crash]
         try:
@@ -80,7 +114,7 @@ class Course:
             working.cancel()
             stopped.cancel()
 
-    async def _work(self, seeds: list[tuple[str, Request]]) -> None:
+    async def _work(self) -> None:
         engine = self._engine
         start = self._start
         await engine.take_up(start.fresh, start.refresh, start.helper)
@@ -89,31 +123,35 @@ class Course:
         await in_thread(self._outputs.advance, False)
         start.on_ready()
         for hook in self._hooks.on_start:
-            await handlers.start(hook, self._job.hide)
-        await engine.add_seeds(seeds)
+            await self._run_start_hook(hook)
+        await engine.add_seeds(self._seeds)
         engine.begin_crawling(start.workers)
         while not await engine.finishes_within(_OUTPUT_INTERVAL):
             await in_thread(self._outputs.advance, False)
 
+    async def _run_start_hook(self, hook: Callable[[], Any]) -> None:
+        try:
+            await self._calls.call(hook)
+        except (JobError, StateError):
+            raise
+        except Exception as error:
+            log.warning("%s", self._job.hide(traceback_of(error)))
+            message = f"a start hook failed: {type(error).__name__}: {error}"
+            raise CrawlerError(self._job.hide(message)) from error
+
+    async def _save(self) -> None:
+        await self._engine.wind_down()
+        await in_thread(self._outputs.advance, True)
+
     def _conclude(self, db: Database, seconds: float) -> Summary:
-        job = self._job
-        selectors = {
-            place: text
-            for extractor in self._engine.extractors
-            for place, text in extractor.selectors.items()
-        }
-        summary = summarise(db, self._ending, seconds, self._settled_before, selectors)
+        summary = summarise(db, self._job, self._ending, seconds, self._settled_before)
         if self._ending == FINISHED:
             db.set("ended", 1)
-            spent = sum(map(summary.count, PAGE_FATES))
-            if (
-                job.limits.pages is not None
-                and spent >= job.limits.pages
-                and summary.count(Fate.QUEUED)
-            ):
+            if self._is_at_page_limit(summary):
                 summary.ending = "limits.pages"
-        summary.examples = {
-            kind: (job.hide(url), job.hide(why)) for kind, (url, why) in summary.examples.items()
-        }
-        summary.outputs = ["standard output" if path == "-" else path for path in paths_of(job)]
         return summary
+
+    def _is_at_page_limit(self, summary: Summary) -> bool:
+        limit = self._job.limits.pages
+        spent = sum(map(summary.count, PAGE_FATES))
+        return limit is not None and spent >= limit and summary.count(Fate.QUEUED) > 0

@@ -1,20 +1,45 @@
-"""How a job stands at the end of a run."""
+"""How a job stands, and the words for it."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 
+from crawler.errors import Walled
 from crawler.model.fate import OUR_FAILURES, Fate
-from crawler.store import queries
-from crawler.store.database import Database
 from crawler.support.text import counted, duration, printable, shorten
 
 FINISHED = "finished"
-_SHOWN = 5
+SHOWN = 5  # examples of a fate, and hosts with URLs left
+_LABELS = {
+    Fate.DONE: "Of those",
+    Fate.FAILED: "Failed",
+    Fate.REFUSED: "Refused",
+    Fate.WITHHELD: "Withheld",
+    Fate.SKIPPED: "Skipped",
+    Fate.SITEMAP: "Sitemaps",
+    Fate.HELD: "Held",
+}
+WITH_EXAMPLES = (Fate.DONE, Fate.FAILED, Fate.HELD)
+
+
+@dataclass
+class Progress:
+    """How far a job has come, by what is committed. It counts all workers and earlier runs."""
+
+    pages: int = 0
+    queued: int = 0
+    failed: int = 0
+    records: int = 0
+    bytes: int = 0
+    counters: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass
 class Summary:
-    """Counts are for the whole job, earlier runs included. `str()` gives the text that the command prints."""
+    """How a job stands after a run. `str()` gives the text that the command prints.
+
+    Counts are for the whole job, earlier runs included. Traffic and counters begin anew with a
+    refresh.
+    """
 
     ending: str  # "finished", or what stopped the run
     seconds: float
@@ -23,14 +48,15 @@ class Summary:
     settled_now: int  # URLs that got their fate while this run went on
     outputs: list[str] = field(default_factory=list)
     changes: dict[str, int] = field(default_factory=dict)  # after a refresh
-    left: list[tuple[str, int, str]] = field(
-        default_factory=list
-    )  # hosts with URLs left: name, how many, why
-    troubled: bool = False  # some of them by the host's own doing
-    examples: dict[str, tuple[str, str]] = field(
-        default_factory=dict
-    )  # a URL and its reason, for each kind of failure
+    left: list[tuple[str, int, str]] = field(default_factory=list)  # a host, its URLs left, and why
+    troubled: bool = False  # some are left by their host's own doing
+    examples: dict[str, tuple[str, str]] = field(default_factory=dict)  # by kind: a URL, its reason
     notes: list[str] = field(default_factory=list)
+    counters: dict[str, int] = field(default_factory=dict)  # of `page.count`
+    responses: int = 0  # to every request, robots.txt and fetches included
+    bytes: int = 0  # of their bodies, as they came over the wire
+    mean_response_seconds: float = 0
+    slowest_response_seconds: float = 0
 
     def count(self, fate: str) -> int:
         return sum(self.fates.get(fate, {}).values())
@@ -44,62 +70,85 @@ class Summary:
         return self.count(Fate.FAILED)
 
     @property
+    def walled(self) -> bool:
+        """Whether a bot wall stood in the way of a page or of a robots.txt."""
+        return any(Walled.kind in kinds for kinds in self.fates.values())
+
+    @property
     def complete(self) -> bool:
-        """False if a handler or a login failed, URLs are left on a host in trouble, or no page could be fetched."""
-        if self.fates.get(Fate.FAILED, {}).keys() & OUR_FAILURES:
+        """False if running again can help, at once or after the remedy that the summary names.
+
+        That is when URLs are left on a host in trouble, a handler or a login failed, a bot wall
+        was met, or no page could be fetched at all.
+        """
+        if self.walled or self.fates.get(Fate.FAILED, {}).keys() & OUR_FAILURES:
             return False
         if self.ending != FINISHED:
             return True
-        return (
-            not (self.troubled or self.count(Fate.HELD))
-            and self.pages + self.count(Fate.WITHHELD) > 0
-        )
+        if self.troubled or self.count(Fate.HELD):
+            return False
+        return self.pages + self.count(Fate.WITHHELD) > 0
 
     def __str__(self) -> str:
-        lines = [self._headline()]
-        rows = [
-            (Fate.DONE, "Of those"),
-            (Fate.FAILED, "Failed"),
-            (Fate.REFUSED, "Refused"),
-            (Fate.WITHHELD, "Withheld"),
-        ]
-        rows += [(Fate.SKIPPED, "Skipped"), (Fate.SITEMAP, "Sitemaps"), (Fate.HELD, "Held")]
-        for fate, label in rows:
-            kinds = Counter(
-                {kind: n for kind, n in self.fates.get(fate, {}).items() if kind}
-            ).most_common()
-            if kinds:
-                lines.append(f"  {label:9}" + ", ".join(f"{kind} ({n:,})" for kind, n in kinds))
-            for kind, _ in kinds[:_SHOWN]:
-                if example := fate in (Fate.FAILED, Fate.HELD) and self.examples.get(kind):
-                    reason = "" if kind.startswith("HTTP") else f": {_gist(example[1])}"
-                    lines.append(f"  {'':9}  {shorten(example[0], 100)}{reason or f': {kind}'}")
-        if self.changes:
-            lines.append(
-                "  Changes  " + ", ".join(f"{n:,} {change}" for change, n in self.changes.items())
-            )
-        lines += [
-            f"  Left     {counted(n, 'URL')} on {host}: {why}"
-            for host, n, why in self.left[:_SHOWN]
-        ]
-        if len(self.left) > _SHOWN:
-            lines.append("  Left     URLs on more hosts; `crawler status` lists them")
-        if self.ending != FINISHED and (queued := self.count(Fate.QUEUED)):
-            lines.append(f"  Queued   {counted(queued, 'URL')}")
-        lines += [f"  Output   {output}" for output in self.outputs]
-        lines += [f"  Note     {note}" for note in self.notes]
+        rows = [row for fate in _LABELS for row in self._fate_rows(fate)]
+        rows += self._total_rows()
+        rows += self._left_rows()
+        rows += [("Output", output) for output in self.outputs]
+        rows += [("Note", note) for note in self.notes]
+        lines = [self._headline(), *(f"  {label:9}{text}" for label, text in rows)]
         return "\n".join(map(printable, lines))
 
     def _headline(self) -> str:
         totals = f"{counted(self.pages, 'page')}, {counted(self.records, 'record')}"
         if self.ending != FINISHED:
             return f"Stopped by {self.ending} after {duration(self.seconds)}: {totals}."
-        if not self.settled_now and not self.left and not self.count(Fate.HELD):
-            retry = "`crawler retry` queues its failed URLs, " * (
-                not self.complete and self.failed > 0
-            )
-            return f"This job is already finished: {totals}. {retry}--refresh revisits it, and --fresh starts over."
-        return f"{'Finished' if self.complete else 'Ended incomplete'} in {duration(self.seconds)}: {totals}."
+        if self.settled_now or self.left or self.count(Fate.HELD):
+            verdict = "Finished" if self.complete else "Ended incomplete"
+            return f"{verdict} in {duration(self.seconds)}: {totals}."
+        advice = "--refresh revisits it, and --fresh starts over."
+        if self.failed and not self.complete:
+            advice = f"`crawler retry` queues its failed URLs, {advice}"
+        return f"This job is already finished: {totals}. {advice}"
+
+    def _fate_rows(self, fate: Fate) -> list[tuple[str, str]]:
+        """The kinds of a fate with their counts, then an example of each."""
+        named = {kind: count for kind, count in self.fates.get(fate, {}).items() if kind}
+        kinds = Counter(named).most_common()
+        if not kinds:
+            return []
+        rows = [(_LABELS[fate], ", ".join(f"{kind} ({count:,})" for kind, count in kinds))]
+        for kind, _ in kinds[:SHOWN]:
+            if fate in WITH_EXAMPLES and kind in self.examples:
+                url, reason = self.examples[kind]
+                why = kind if kind.startswith("HTTP") else _gist(reason)
+                rows.append(("", f"  {shorten(url, 100)}: {why}"))
+        return rows
+
+    def _total_rows(self) -> list[tuple[str, str]]:
+        rows = []
+        if self.changes:
+            changes = (f"{count:,} {change}" for change, count in self.changes.items())
+            rows.append(("Changes", ", ".join(changes)))
+        if self.counters:
+            counters = (f"{name} ({count:,})" for name, count in self.counters.items())
+            rows.append(("Counted", ", ".join(counters)))
+        if self.responses:
+            mean = duration(round(self.mean_response_seconds, 4))
+            slowest = duration(round(self.slowest_response_seconds, 4))
+            amount = f"{_size(self.bytes)} in {counted(self.responses, 'response')}"
+            rows.append(("Traffic", f"{amount}; {mean} each, and the slowest {slowest}"))
+        return rows
+
+    def _left_rows(self) -> list[tuple[str, str]]:
+        rows = [
+            ("Left", f"{counted(count, 'URL')} on {host}: {why}")
+            for host, count, why in self.left[:SHOWN]
+        ]
+        if len(self.left) > SHOWN:
+            rows.append(("Left", "URLs on more hosts; `crawler status` lists them"))
+        if self.ending != FINISHED and self.count(Fate.QUEUED):
+            rows.append(("Queued", counted(self.count(Fate.QUEUED), "URL")))
+        return rows
 
 
 def _gist(reason: str) -> str:
@@ -108,38 +157,8 @@ def _gist(reason: str) -> str:
     return shorten(lines[-1] if lines[0].startswith("Traceback") else lines[0], 200)
 
 
-def summarise(
-    db: Database, ending: str, seconds: float, settled_before: int, selectors: dict[str, str]
-) -> Summary:
-    fates = queries.fates(db)
-    summary = Summary(
-        ending, seconds, fates, queries.record_count(db), queries.settled(db) - settled_before
-    )
-    notes = queries.notes(db)
-    if db.get("generation"):
-        summary.changes = dict.fromkeys(
-            ("new", "changed", "unchanged", "gone"), 0
-        ) | queries.changes(db)
-    parked = queries.parked(db, _SHOWN + 1)
-    summary.left, summary.troubled = [row[:3] for row in parked], any(row[3] for row in parked)
-    for fate in (Fate.FAILED, Fate.HELD):
-        summary.examples |= {kind: queries.example(db, fate, kind) for kind in fates.get(fate, {})}
-    summary.notes += [
-        f"the seed on {seed} redirects to {host}, which joined the scope"
-        for host, seed in queries.moved(db)
-    ]
-    summary.notes += [
-        f"{host} gave the same body {n:,} times; if it is a trap, set scope.ignore_params or limits.pages_per_host"
-        for host, n in queries.repeating(db)
-    ]
-    if summary.pages:
-        for table in dict.fromkeys(place.partition(".")[0] for place in selectors):
-            if table not in notes:
-                summary.notes.append(
-                    f"{table} took no page; check its match, and any required field"
-                )
-        unmatched = [
-            place for place in selectors if place not in notes and place.partition(".")[0] in notes
-        ]
-        summary.notes += [f"{place} ({selectors[place]}) never matched" for place in unmatched]
-    return summary
+def _size(count: int) -> str:
+    for unit, length in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if count >= length:
+            return f"{count / length:,.1f} {unit}"
+    return counted(count, "byte")

@@ -1,24 +1,19 @@
-"""The user's code: which handler a page goes to, and how a handler is run."""
+"""The user's functions, and which of them a page goes to."""
 
 import inspect
-import logging
-import traceback
 from collections.abc import Awaitable, Callable, Container
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from crawler.errors import CrawlerError, JobError, StateError
 from crawler.model.patterns import Patterns
 from crawler.model.request import Request
 from crawler.pages.page import Page
-from crawler.support.text import printable
-from crawler.support.threads import in_thread
+from crawler.work.calls import running
+
+fetched = running
 
 Handler = Callable[[Page], Awaitable[None] | None]
-# What the running handler or error hook has fetched. None outside of them.
-fetched: ContextVar[list[str] | None] = ContextVar("fetched", default=None)
 
 
 @dataclass(frozen=True)
@@ -29,6 +24,7 @@ class Failure:
     kind: str
     reason: str
     error: BaseException | None = None
+    data: Any = None  # what the request was queued with
 
 
 @dataclass(frozen=True)
@@ -41,13 +37,17 @@ class Route:
 
 @dataclass
 class Handlers:
+    """All that was registered on a `Crawler`. It is true if there is a handler for pages."""
+
     by_pattern: list[Route] = field(default_factory=list)
     by_name: dict[str, Route] = field(default_factory=dict)
     on_start: list[Callable[[], Any]] = field(default_factory=list)
     on_error: list[Callable[[Failure], Any]] = field(default_factory=list)
-    tap: Callable[[Page], Awaitable[None]] | None = (
-        None  # sees every final answer, for as long as it likes
-    )
+    on_record: list[Callable[[dict[str, Any]], Any]] = field(default_factory=list)
+    before_request: list[Any] = field(default_factory=list)
+    sinks: list[Callable[[list[Any]], Any]] = field(default_factory=list)
+    # Sees every final answer, for as long as it likes.
+    tap: Callable[[Page], Awaitable[None]] | None = None
 
     def __bool__(self) -> bool:
         return bool(self.by_pattern or self.by_name)
@@ -56,51 +56,28 @@ class Handlers:
         """The request's named route, or else the first whose pattern matches."""
         if request.route:
             return self.by_name.get(request.route)
-        return next((route for route in self.by_pattern if route.patterns.match(url)), None)
+        for route in self.by_pattern:
+            if route.patterns.match(url):
+                return route
+        return None
 
     def source_files(self) -> list[str]:
-        codes = (
-            getattr(route.handler, "__code__", None)
-            for route in (*self.by_pattern, *self.by_name.values())
-        )
-        return sorted(
-            {code.co_filename for code in codes if code and Path(code.co_filename).is_file()}
-        )
+        """The files of the functions that make records. When one changes, so may the records."""
+        routes = (*self.by_pattern, *self.by_name.values())
+        functions: list[object] = [*(route.handler for route in routes), *self.on_record]
+        codes = [getattr(function, "__code__", None) for function in functions]
+        names = {code.co_filename for code in codes if code}
+        return sorted(name for name in names if Path(name).is_file())
 
     def check_route(self, name: str | None) -> None:
         if name and name not in self.by_name:
             raise LookupError(f"there is no route {name!r}; the routes are {sorted(self.by_name)}")
 
 
-async def call(function: Callable[..., Any], *arguments: object) -> None:
-    """A plain function runs in a thread, so that one that blocks holds up no other page."""
-    if inspect.iscoroutinefunction(function):
-        await function(*arguments)
-    elif inspect.isawaitable(result := await in_thread(function, *arguments)):
-        await result
-
-
-async def start(hook: Callable[[], Any], hide: Callable[[str], str]) -> None:
-    try:
-        await call(hook)
-    except (JobError, StateError):
-        raise
-    except Exception as error:
-        logging.getLogger("crawler").warning("%s", hide(traceback_of(error)))
-        raise CrawlerError(hide(f"a start hook failed: {type(error).__name__}: {error}")) from error
-
-
-def traceback_of(error: BaseException) -> str:
-    """Without the crawler's own frames above the handler."""
-    frames, package = error.__traceback__, str(Path(__file__).parent)
-    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(package):
-        frames = frames.tb_next
-    lines = "".join(traceback.format_exception(type(error), error, frames)).rstrip().split("\n")
-    return "\n".join(map(printable, lines))[-10_000:]
-
-
-def check_function(function: Callable[..., Any]) -> None:
+def check_function(
+    function: Callable[..., Any],
+    instead: str = "call page.emit(record) and page.follow(url)",
+) -> None:
+    """Refuse a generator, whose body would never run."""
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise TypeError(
-            f"{function.__name__} yields; call page.emit(record) and page.follow(url) instead"
-        )
+        raise TypeError(f"{function.__name__} yields; {instead} instead")

@@ -1,52 +1,40 @@
-"""A final answer becomes records and links: through the browser, the job's fields and the user's handler."""
+"""A final answer becomes an outcome: through the browser, the job's fields and the handler."""
 
 import asyncio
-import logging
+import dataclasses
+import inspect
 import zlib
-from datetime import UTC, datetime
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
-from crawler.errors import LoggedOut, Retry, StateError, Transient
+import msgspec
+
 from crawler.job.model import Job
 from crawler.job.scope import Scope
-from crawler.model import urls
-from crawler.model.fate import HANDLER_FAILED, LOGIN_FAILED, MISSING_FIELD, Fate
+from crawler.model.fate import COUNTER, NOT_DOWNLOADED, RETURNED_RECORDS, Fate
 from crawler.model.outcome import GONE, Outcome
 from crawler.model.patterns import Patterns
 from crawler.model.queued import QueuedUrl
-from crawler.model.record import Record
 from crawler.model.request import Request
 from crawler.model.response import HTML_TYPES, Response
 from crawler.outputs.downloads import Download
-from crawler.pages import links
-from crawler.pages.extract import Extractor, MissingField
-from crawler.pages.page import Page, encode_record
+from crawler.pages.extract import Extractor
+from crawler.pages.page import Page
 from crawler.robots import signals
-from crawler.run.journal import Journal
-from crawler.schedule.host import Turn
-from crawler.support import clock
-from crawler.support.text import printable
-from crawler.work import handlers
+from crawler.schedule.turns import Turn
+from crawler.work import logins
+from crawler.work.calls import Call, Calls
+from crawler.work.following import Following
 from crawler.work.handlers import Handlers, Route
-from crawler.work.logins import Logins
+from crawler.work.journal import Journal
+from crawler.work.recording import Recording
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from crawler.render.browser import Renderer
 
-MOST_LINKS = 100_000  # of one page
 _SMALL_PAGE = 32_000  # bytes
 _MOST_IN_STEP = 64  # their trees are in memory together
-_LINK_STEP = 5000
-_TRACEBACKS_SHOWN = 3
-log = logging.getLogger("crawler")
-
-
-class HandlerFailed(Exception):
-    def __init__(self, reason: str, kind: str = HANDLER_FAILED) -> None:
-        super().__init__(reason)
-        self.kind = kind
 
 
 class Handling:
@@ -59,75 +47,82 @@ class Handling:
         journal: Journal,
         renderer: "Callable[[], Renderer]",
     ) -> None:
-        self._extractors = extractors
-        self._job, self._hooks, self._scope, self._journal, self._renderer = (
-            job,
-            hooks,
-            scope,
-            journal,
-            renderer,
-        )
+        self._job = job
+        self._hooks = hooks
+        self._renderer = renderer
+        self.calls = self._calls = Calls(job)
+        self.logins = self._logins = logins.Logins(job.network.retry_delay)
+        self.following = self._following = Following(job, scope, journal)
+        self._recording = Recording(job, extractors, hooks.on_record, self._calls)
         self._tokens = job.agent.tokens
         self._rendered = Patterns(job.render.match)
-        self._keeps_records = bool(job.state or job.output.path)
-        self.logins = Logins()
-        self._tracebacks = self._in_step = 0
+        self._keeps_records = bool(job.state or job.output.path or hooks.sinks or hooks.on_record)
+        self._is_plain = not (hooks or job.extract)  # so each page gives the default record
+        self._in_step = 0
 
     def wants_body(self, head: Response, request: Request) -> bool:
         """Whether a body is worth downloading even if it is large."""
-        if head.media_type in HTML_TYPES or request.chosen or self._job.output.warc:
+        if not head.ok:
+            return self._route_for(head, request) is not None
+        kind = head.media_type
+        if kind in HTML_TYPES or not kind or request.chosen or self._job.output.warc:
             return True
-        route = self._hooks.find(head.url, request)
-        if route and route.patterns.match(head.url) != "*":
-            return True
-        textual = head.media_type.startswith("text/") or head.media_type.endswith(("json", "xml"))
-        return (textual and bool(route or self._hooks.tap)) or not head.media_type
+        is_text = kind.startswith("text/") or kind.endswith(("json", "xml"))
+        return self.takes(head.url, request, outright=not is_text)
+
+    def takes(self, url: str, request: Request, outright: bool) -> bool:
+        """Whether the user's code or fields take a URL. A pattern for every URL is not `outright`."""
+        patterns = self._recording.patterns_for(url)
+        if route := self._hooks.find(url, request):
+            patterns.append(route.patterns.match(url) or "a named route")
+        if self._hooks.tap:
+            patterns.append("*")
+        return any(pattern != "*" for pattern in patterns) if outright else bool(patterns)
+
+    def unchanged(self, turn: Turn, queued: QueuedUrl, response: Response) -> Outcome:
+        """The outcome of a 304. The page is the same, but its site's terms may not be."""
+        outcome = Outcome(
+            queued,
+            Fate.DONE,
+            reason="not modified",
+            status=response.status,
+            etag=queued.etag,
+            modified=queued.modified,
+            digest=queued.digest,
+        )
+        if self._job.agent.purpose and self._is_refused(self._page(turn, queued, response)):
+            self._withhold(outcome)
+        return outcome
 
     async def read(
         self, turn: Turn, queued: QueuedUrl, response: Response, download: Download | None
     ) -> Outcome:
-        request = queued.request
-        referrer = request.referrer if request.chain else queued.referrer
-        page = Page(response, request, turn.policy, self._tokens, queued.depth, referrer)
+        """The outcome of a final answer, with its records and links.
+
+        Raises HandlerFailed or Retry for the user's code, Moved for a script's redirect, and
+        FetchError for the browser or for a handler's own request.
+        """
+        page = self._page(turn, queued, response)
         if len(page.body) < _SMALL_PAGE and self._in_step < _MOST_IN_STEP and page.is_html:
             await self._parse_in_step(page)
-        outcome = self._verdict(queued, response, download)
-        route = (
-            self._hooks.find(queued.url, request)
-            if self._hooks and not (download and not request.route)
-            else None
-        )
-        if route and not (response.ok or response.status in route.statuses):
-            route = None
-        if self._withholds(page):
-            outcome.fate, outcome.kind = Fate.WITHHELD, "purpose refused"
-            outcome.reason = f"the site refuses the use {self._job.agent.purpose}"
-            outcome.digest, outcome.etag, outcome.modified = queued.digest and GONE, None, None
+        outcome = _verdict(queued, response, download)
+        if self._job.agent.purpose and self._is_refused(page):
+            self._withhold(outcome)
         elif outcome.records is not None:
             page.file = download.keep() if download else None
-            if (
-                response.ok
-                and page.is_html
-                and (request.render or (route and route.render) or self._renders(page))
-            ):
-                async with self._renderer().showing(page, response):
-                    await self._handle(page, route, outcome, response)
-            else:
-                await self._handle(page, route, outcome, response)
-            if route and not response.ok:
-                outcome.fate, outcome.kind = Fate.DONE, ""
-        if response.ok and not response.unread and not download:
-            turn.host.note_body(outcome.digest or 0)
-        outcome.links += [
-            self._scope.admit(url, queued.depth + 1, queued.id, asked)
-            for url, asked in page.requests
-        ]
-        if response.ok and page.is_html:
-            await self._follow(page, outcome)
+            await self._show_and_handle(page, outcome, response)
+        self._following.add_requests(page, outcome)
+        if response.ok and not download:
+            await self._following.add_found(page, outcome)
         return outcome
 
+    def _page(self, turn: Turn, queued: QueuedUrl, response: Response) -> Page:
+        request = queued.request
+        referrer = request.referrer if request.chain else queued.referrer
+        return Page(response, request, turn.policy, self._tokens, queued.depth, referrer)
+
     async def _parse_in_step(self, page: Page) -> None:
-        """Pages that arrive together are parsed back to back, which keeps the parser in the CPU's caches."""
+        """Pages that arrive together are parsed back to back, with the parser in the CPU's cache."""
         self._in_step += 1
         try:
             await asyncio.sleep(0)
@@ -136,153 +131,132 @@ class Handling:
         finally:
             self._in_step -= 1
 
-    def _verdict(self, queued: QueuedUrl, response: Response, download: Download | None) -> Outcome:
-        outcome = Outcome(queued, Fate.DONE, status=response.status, records=[])
-        if response.ok:
-            outcome.etag, outcome.modified = (
-                response.validator("ETag"),
-                response.validator("Last-Modified"),
-            )
-            content = (
-                f"{outcome.etag} {outcome.modified}".encode() if response.unread else response.body
-            )
-            outcome.digest = 1 + (download.checksum if download else zlib.crc32(content))
-            if response.unread:
-                outcome.kind, outcome.reason = (
-                    "not downloaded",
-                    "it is large and not a page, and nothing asks for it",
-                )
-            return outcome
-        outcome.fate, outcome.kind = Fate.FAILED, f"HTTP {response.status}"
-        outcome.reason = f"it answered {outcome.kind}"
-        if queued.digest is not None:  # an earlier visit found a page here
-            if response.status in (404, 410):
-                outcome.digest = GONE
-            else:
-                outcome.records = None  # that is no proof that it is gone, so its records stay
-        return outcome
+    def _is_refused(self, page: Page) -> bool:
+        return signals.refuses(page.usage, self._job.agent.purpose or "")
 
-    def _withholds(self, page: Page) -> bool:
-        return bool(
-            self._job.agent.purpose and signals.refuses(page.usage, self._job.agent.purpose)
-        )
+    def _withhold(self, outcome: Outcome) -> None:
+        """The page loses its records, and its validators, so that a refresh reads it anew."""
+        outcome.fate = Fate.WITHHELD
+        outcome.kind = "purpose refused"
+        outcome.reason = f"the site refuses the use {self._job.agent.purpose}"
+        outcome.digest = outcome.queued.digest and GONE
+        outcome.etag = outcome.modified = None
+        if outcome.status == 304:
+            outcome.records = []
 
-    def _renders(self, page: Page) -> bool:
-        return bool(self._rendered and self._rendered.match(page.url))
+    def _route_for(self, response: Response, request: Request) -> Route | None:
+        """The handler that an answer goes to. A download goes only to a route that it names."""
+        if request.kind == "file" and response.ok and not request.route:
+            return None
+        route = self._hooks.find(response.url, request)
+        if route and (_is_wanted(response) or response.status in route.statuses):
+            return route
+        return None
+
+    async def _show_and_handle(self, page: Page, outcome: Outcome, response: Response) -> None:
+        request = outcome.queued.request
+        route = None if self._is_plain else self._route_for(response, request)
+        asks_for_browser = request.render or (route and route.render)
+        renders = asks_for_browser or (self._rendered and self._rendered.match(page.url))
+        if renders and response.ok and page.is_html:
+            async with self._renderer().showing(page, response):
+                await self._handle(page, route, outcome, response)
+        else:
+            await self._handle(page, route, outcome, response)
+        if route and not response.ok:
+            outcome.fate = Fate.DONE
+            outcome.kind = ""
 
     async def _handle(
         self, page: Page, route: Route | None, outcome: Outcome, response: Response
     ) -> None:
-        if self._extractors and response.ok and page.is_html:
-            self._extract(page, outcome)
-        if not response.unread and (route or outcome.queued.request.route):
-            await self._run(route, page, outcome.queued.request)
+        request = outcome.queued.request
+        has_fetched = False
+        if self._job.extract and response.ok and not (response.unread or page.file):
+            self._recording.extract(page, outcome)
+        if (route or request.route) and not response.unread:
+            with Call() as call:
+                work = partial(self._run, route, page, outcome)
+                await self._calls.guard(page, "the handler", work)
+            has_fetched = call.has_fetched
         if self._hooks.tap:
             await self._hooks.tap(page)
+        await self._take_records(page, outcome)
+        if page.requests:
+            self._logins.count(page, request)
+        if response.ok and (page.tab or has_fetched or (page.requests and logins.asked_by(page))):
+            _distrust_validators(page, outcome)
+
+    async def _run(self, route: Route | None, page: Page, outcome: Outcome) -> None:
+        self._hooks.check_route(outcome.queued.request.route)
+        if route:
+            result = await self._calls.call(route.handler, page)
+            if result is not None and _looks_like_records(result):
+                outcome.counts[RETURNED_RECORDS] = 1
+        for _, request in page.requests:
+            self._hooks.check_route(request.route)
+
+    async def _take_records(self, page: Page, outcome: Outcome) -> None:
         outcome.records = page.emitted
-        plain = not (self._hooks or self._extractors or page.emitted)
-        if plain and self._keeps_records and outcome.digest != GONE:
-            outcome.records = [Record(self._default_record(page))]
-        logins = [asked.login_page for _, asked in page.requests if asked.login_page]
-        if not all(self.logins.allows(url, outcome.queued.request) for url in logins):
-            raise HandlerFailed(
-                "the site asks for the login again; check the name and the password", LOGIN_FAILED
-            )
-        if response.ok and (page.tab or logins or handlers.fetched.get()):
-            # An unchanged answer is no proof that this page gives the same, so a refresh must handle it again.
-            outcome.etag = outcome.modified = None
-            outcome.digest = 1 + zlib.crc32(
-                page.body
-                if plain
-                else page.body + "".join(r.body for r in outcome.records).encode()
-            )
+        if self._is_plain and not page.emitted and self._keeps_records and outcome.digest != GONE:
+            outcome.records = [self._recording.default_record(page)]
+        if self._hooks.on_record:
+            with Call():
+                await self._recording.apply_hooks(page, outcome)
+        for name, count in page.counts.items():
+            outcome.counts[COUNTER + name] = count
 
-    def _extract(self, page: Page, outcome: Outcome) -> None:
-        for extractor in self._extractors:
-            if extractor.patterns.match(page.url):
-                try:
-                    outcome.counts |= dict.fromkeys(
-                        extractor.run(page, self._job.hide_in_url(page.url)), 1
-                    )
-                except MissingField as error:
-                    raise HandlerFailed(str(error), MISSING_FIELD) from None
-                except ValueError as error:
-                    raise HandlerFailed(f"{extractor.place}: {printable(str(error))}") from None
 
-    async def _run(self, route: Route | None, page: Page, request: Request) -> None:
-        seconds = self._job.limits.handler_seconds
-        handlers.fetched.set([])
-        try:
-            async with (page.tab.budget if page.tab else clock.budget)(seconds) as timeout:
-                self._hooks.check_route(request.route)
-                if route:
-                    await handlers.call(route.handler, page)
-                for _, asked in page.requests:
-                    self._hooks.check_route(asked.route)
-        except (Retry, LoggedOut, StateError):
-            raise
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
-            task = asyncio.current_task()
-            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
-                raise
-            if page.tab and (
-                timeout.expired() or page.browser.is_closed() or "crash" in str(error)
-            ):
-                raise Transient("browser", "the tab hung or crashed") from None
-            hung = (
-                f"the handler took more than {seconds:g} s (limits.handler_seconds)\n"
-                if timeout.expired()
-                else ""
-            )
-            reason = self._job.hide(
-                hung + handlers.traceback_of(error.__cause__ or error if hung else error)
-            )
-            self._tracebacks += 1
-            if self._tracebacks <= _TRACEBACKS_SHOWN:
-                log.warning("the handler failed on %s\n%s", self._job.hide(page.url), reason)
-            raise HandlerFailed(reason) from error
+def _is_wanted(response: Response) -> bool:
+    """A redirect gets this far only if its request said not to follow it."""
+    return response.ok or response.is_redirect
 
-    def _default_record(self, page: Page) -> str:
-        hide = self._job.hide_in_url
-        record = {
-            "url": hide(page.url),
-            "status": page.status,
-            "content_type": page.content_type or None,
-            "title": page.title,
-            "depth": page.depth,
-            "referrer": page.referrer and hide(page.referrer),
-            "fetched_at": datetime.now(UTC),
-            "directives": sorted(map(printable, page.directives)),
-            "usage": page.usage,
-        }
-        if page.file:
-            record["file"] = page.file.relative_to(self._job.files.folder).as_posix()
-        return encode_record(record).decode()
 
-    async def _follow(self, page: Page, outcome: Outcome) -> None:
-        scope, queued = self._scope, outcome.queued
-        if "nofollow" in page.directives:
-            outcome.reason = (
-                outcome.reason or "its links were not followed, because it says nofollow"
-            )
-            return
-        references = page.references if self._job.scope.follow_links else []
-        if scope.files:
-            found = (
-                urls.resolve(each, page.base_url)
-                for each in page.references + links.embedded(page.html)
-            )
-            references += [url for url in found if url and scope.files.match(url)]
-        if len(references) > MOST_LINKS:
-            outcome.kind = "too many links"
-            outcome.reason = (
-                f"it has {len(references):,} links, of which the first {MOST_LINKS:,} were taken"
-            )
-            del references[MOST_LINKS:]
-        while len(references) > _LINK_STEP:  # in steps, so that other hosts get their turns
-            self._journal.add_links(
-                scope.admit_found(references[:_LINK_STEP], page.base_url, queued)
-            )
-            del references[:_LINK_STEP]
-            await self._journal.committed()
-        outcome.links += scope.admit_found(references, page.base_url, queued)
+def _verdict(queued: QueuedUrl, response: Response, download: Download | None) -> Outcome:
+    """What the answer alone says of a URL. Its `records` are None if the old ones must stay."""
+    outcome = Outcome(queued, Fate.DONE, status=response.status, records=[])
+    if not _is_wanted(response):
+        outcome.fate = Fate.FAILED
+        outcome.kind = f"HTTP {response.status}"
+        outcome.reason = f"it answered {outcome.kind}"
+        was_there = queued.digest is not None
+        if was_there and response.status in (404, 410):
+            outcome.digest = GONE
+        elif was_there:
+            outcome.records = None  # this is no proof that it is gone
+        return outcome
+    outcome.etag = response.validator("ETag")
+    outcome.modified = response.validator("Last-Modified")
+    if download:
+        outcome.digest = 1 + download.checksum
+    elif not response.ok:
+        outcome.digest = 1 + zlib.crc32((response.location or "").encode())
+        response.unread = False  # all that a redirect says is in its headers
+    elif response.unread:
+        outcome.digest = 1 + zlib.crc32(f"{outcome.etag} {outcome.modified}".encode())
+        outcome.kind = NOT_DOWNLOADED
+        outcome.reason = "it is large and not a page, and nothing asks for it"
+    else:
+        outcome.digest = 1 + zlib.crc32(response.body)
+    return outcome
+
+
+def _distrust_validators(page: Page, outcome: Outcome) -> None:
+    """The page gave more than its own body holds, so a refresh must handle it even if unchanged."""
+    outcome.etag = outcome.modified = None
+    checksum = zlib.crc32(page.body)
+    for record in page.emitted:
+        checksum = zlib.crc32(record.body.encode(), checksum)
+    outcome.digest = 1 + checksum
+
+
+def _looks_like_records(result: object) -> bool:
+    """Whether a handler gave back what it should have emitted, as a Scrapy callback does."""
+    if isinstance(result, (list, tuple)):
+        return any(map(_looks_like_records, result))
+    return (
+        isinstance(result, (Mapping, msgspec.Struct))
+        or dataclasses.is_dataclass(result)
+        or hasattr(result, "model_dump")
+        or inspect.isgenerator(result)
+    )
