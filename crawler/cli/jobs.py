@@ -62,6 +62,8 @@ def settings_of(options: argparse.Namespace) -> dict[str, Any]:
     settings = {}
     for name in (*SETTING_FLAGS, "output", "output.markdown"):
         value = getattr(options, name, None)
+        if name in _PATH_FLAGS and value == "":
+            raise JobError(f"{name}: the path is empty")
         if name in _PATH_FLAGS and value and value != "-" and "://" not in value:
             value = str(Path(value).expanduser().absolute())
         if value is not None:
@@ -93,8 +95,8 @@ def _places(settings: dict[str, Any]) -> dict[str, Any]:
     folder = settings.get("output.markdown")
     if folder and "output" not in settings:
         return {"name": Path(folder).name, "state": f"{Path(folder).resolve()}.state"}
-    output = Path(settings.get("output", "pages.jsonl"))
+    output = Path(settings.get("output", "pages.jsonl")).absolute()
     name = Path(re.sub(r"(?i)\.gz$", "", output.name)).stem or "pages"
     if output.name == "-":
         name = "pipe"
-    return {"output": output, "name": name, "state": output.with_name(f"{name}.state")}
+    return {"output": output, "name": name, "state": output.parent / f"{name}.state"}

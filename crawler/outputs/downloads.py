@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path
 
 from crawler.errors import StateError
-from crawler.model import urls
 from crawler.model.request import Request
 from crawler.model.response import Response
 
@@ -31,21 +30,21 @@ _MORE_TYPES = {  # that Python's own table lacks in some versions
 class Download:
     """A file takes its name only when it is whole. It must be closed.
 
-    The name comes from the first URL of its request. A file that a handler asked for keeps that
-    name, because the handler was told it. Any other gets the suffix that its headers give.
+    `path` is the name that its URL gives. A file that a handler asked for keeps that name, because
+    the handler was told it. Any other gets the suffix that its headers give.
     """
 
-    def __init__(self, folder: str, head: Response, request: Request) -> None:
+    def __init__(self, path: Path, head: Response, request: Request, part: str = "part") -> None:
         self.checksum = 0
-        self._path = _place_of(folder, head.url, request)
-        self._part = self._path.with_name(f".{self._path.name}.part")
+        self._path = path
+        self._part = self._path.with_name(f".{path.name}.{part}")
         if not request.chosen:
             self._path = self._path.with_suffix(_suffix(head, self._path.suffix))
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._file = self._part.open("wb")
         except OSError as error:
-            message = f"the files folder {folder} cannot be written: {error.strerror}"
+            message = f"the files folder {path.parent.parent} cannot be written: {error.strerror}"
             raise StateError(message) from None
 
     def write(self, data: bytes) -> None:
@@ -65,15 +64,10 @@ class Download:
             self._part.unlink()
 
 
-def is_kept(folder: str, url: str, request: Request) -> bool:
+def is_kept(path: Path, request: Request) -> bool:
     """Whether an earlier download is still there. One with a rare suffix passes for lost."""
-    path = _place_of(folder, url, request)
     suffixes = [] if request.chosen else _types().types_map[True]
     return path.exists() or any(path.with_suffix(suffix).exists() for suffix in suffixes)
-
-
-def _place_of(folder: str, url: str, request: Request) -> Path:
-    return Path(folder, urls.file_name(request.chain[0] if request.chain else url))
 
 
 def _suffix(head: Response, in_url: str) -> str:

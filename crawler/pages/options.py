@@ -2,20 +2,18 @@
 
 import re
 from collections.abc import Mapping
-from hashlib import sha256
 from typing import Any, TypedDict
-from urllib.parse import parse_qsl, urlencode
 
 import msgspec
 
 from crawler.job.check import check_headers
 from crawler.model.request import MOST_PRIORITY, Request
-from crawler.pages.forms import Form
+from crawler.pages.forms import Form, entries
 
 Fields = Mapping[str, Any] | list[tuple[str, Any]]
 _PASSWORD = re.compile(r"passw|pwd|^pass$", re.IGNORECASE)
-_IN_NAMES = str.maketrans({'"': "%22", "\r": "%0D", "\n": "%0A"})
-_URLENCODED = "application/x-www-form-urlencoded"
+_BODIES = ("form", "json", "body")
+_SWITCHES = ("repeatable", "render", "redirects", "archive")
 
 
 class Sending(TypedDict, total=False):
@@ -24,9 +22,12 @@ class Sending(TypedDict, total=False):
     method: str  # POST when there is a body, else GET
     form: Fields
     json: Any
+    body: bytes | str  # sent as it is, text as UTF-8; name its type in `headers`
     headers: dict[str, str]
     repeatable: bool  # says that a POST does no harm if sent twice, so it may be retried
     render: bool
+    redirects: bool  # False makes a redirect the final answer
+    archive: bool  # False keeps the answer out of the WARC file
 
 
 class Queueing(Sending, total=False):
@@ -35,66 +36,89 @@ class Queueing(Sending, total=False):
     route: str
     data: Any  # anything that JSON can hold; it comes back as `page.data`
     priority: int  # higher goes first on its host
+    key: str | int  # what makes it new on its host, in place of its method, URL and body
 
 
-def planned(target: str | Form, options: Queueing) -> tuple[str, Request]:
-    """The URL and the plan of a request that the user asks for."""
-    if unknown := options.keys() - Queueing.__annotations__.keys():
-        raise TypeError(
-            f"unknown option {unknown.pop()!r}; the options are {', '.join(Queueing.__annotations__)}"
-        )
-    fields, method = options.get("form"), options.get("method", "").upper()
-    if method and not (method.isascii() and method.isalpha()):
-        raise ValueError(f"{method!r} is not an HTTP method")
-    if isinstance(target, Form):
-        fields, method = target.fields, target.method
-    form = target if isinstance(target, Form) else Form(target, method, [])
-    url = form.url
-    body, headers = b"", dict(options.get("headers", {}))
-    check_headers(headers, "headers")
-    encoded = urlencode(
-        fields or {}, doseq=True, encoding=form.encoding, errors="xmlcharrefreplace"
-    )
-    if fields is not None and method == "GET":
-        url = f"{url.partition('?')[0]}?{encoded}"
-    elif fields is not None:
-        body, kind = _multipart(encoded) if form.multipart else (encoded.encode(), _URLENCODED)
-        headers = {"Content-Type": kind, **headers}
-    elif "json" in options:
-        body, headers = (
-            msgspec.json.encode(options["json"]),
-            {"Content-Type": "application/json", **headers},
-        )
-    sent = dict(fields) if fields is not None else options.get("json")
-    method = method or ("POST" if fields is not None or body else "GET")
+def planned(target: str | Form, given: Queueing) -> tuple[str, Request]:
+    """The URL and the request that the user asks for. An option of None is one not given.
+
+    Every value is checked here, in the user's own call, because the request is read back from the
+    store long after that call has returned.
+    """
+    options = _checked(given)
+    method = options.get("method", "").upper()
+    form = target if isinstance(target, Form) else None
+    if isinstance(target, str) and "form" in options:
+        form = Form(target, method or "POST", entries(options["form"]))
+    if form:
+        url, body, content_type = form.encoded()
+        method = form.method
+    else:
+        url = str(target)
+        body, content_type = _body(options)
+        method = method or ("POST" if "json" in options or "body" in options else "GET")
+    headers = dict(options.get("headers", {}))
+    if content_type and "content-type" not in map(str.lower, headers):
+        headers = {"Content-Type": content_type, **headers}
     return url, Request(
         chosen=True,
         route=options.get("route"),
-        data=msgspec.json.decode(msgspec.json.encode(options["data"]))
-        if "data" in options
-        else None,
+        data=_as_stored(options.get("data")),
         priority=max(-MOST_PRIORITY, min(int(options.get("priority", 0)), MOST_PRIORITY)),
-        render=options.get("render", False),
+        key=str(options["key"]) if "key" in options else None,
         method=method,
         body=body,
         headers=headers,
         repeatable=options.get("repeatable", method in ("GET", "HEAD")),
-        login_page=form.login_page,
-        login=bool(form.login_page)
-        or (isinstance(sent, dict) and any(_PASSWORD.search(str(name)) for name in sent)),
+        render=options.get("render", False),
+        redirects=options.get("redirects", True),
+        archive=options.get("archive", True),
+        source=form.page_url if form else None,
+        login_page=form.login_page if form else None,
+        login=_sends_password(form, options.get("json")),
     )
 
 
-def _multipart(encoded: str) -> tuple[bytes, str]:
-    boundary = sha256(
-        encoded.encode()
-    ).hexdigest()  # the same for the same fields, so the request is deduplicated
-    parts = [
-        f'--{boundary}\r\nContent-Disposition: form-data; name="{name.translate(_IN_NAMES)}"\r\n\r\n{value}\r\n'
-        for name, value in parse_qsl(
-            encoded, keep_blank_values=True, encoding="latin-1"
-        )  # which keeps each byte
-    ]
-    return "".join([*parts, f"--{boundary}--\r\n"]).encode(
-        "latin-1"
-    ), f"multipart/form-data; boundary={boundary}"
+def _checked(given: Queueing) -> dict[str, Any]:
+    known = Queueing.__annotations__
+    options: dict[str, Any] = {}
+    for name, value in given.items():
+        if name not in known:
+            raise TypeError(f"unknown option {name!r}; the options are {', '.join(known)}")
+        if value is not None:
+            options[name] = bool(value) if name in _SWITCHES else value
+    for name in ("route", "method"):
+        if not isinstance(options.get(name, ""), str):
+            raise TypeError(f"{name} must be text, not a {type(options[name]).__name__}")
+    if not re.fullmatch("[A-Za-z]*", options.get("method", "")):
+        raise ValueError(f"{options['method']!r} is not an HTTP method")
+    if options.get("key") == "":
+        raise ValueError("a request's key cannot be empty")
+    if sum(name in options for name in _BODIES) > 1:
+        raise TypeError("a request has one body: give form, json or body")
+    check_headers(options.get("headers", {}), "headers")
+    return options
+
+
+def _body(options: dict[str, Any]) -> tuple[bytes, str | None]:
+    """The body of a request that is no form, and its type where that is known."""
+    if "json" in options:
+        return msgspec.json.encode(options["json"]), "application/json"
+    body = options.get("body", b"")
+    if isinstance(body, str):
+        return body.encode(), None
+    if not isinstance(body, (bytes, bytearray)):
+        raise TypeError(f"body is bytes or text; for a {type(body).__name__}, use json= or form=")
+    return bytes(body), None
+
+
+def _as_stored(data: Any) -> Any:
+    return None if data is None else msgspec.json.decode(msgspec.json.encode(data))
+
+
+def _sends_password(form: Form | None, json: Any) -> bool:
+    if form and form.login_page:
+        return True
+    if form:
+        return any(_PASSWORD.search(str(name)) for name, _ in form.fields)
+    return isinstance(json, dict) and any(_PASSWORD.search(str(name)) for name in json)

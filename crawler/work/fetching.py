@@ -37,7 +37,7 @@ class Fetching:
         response, request, policy = await self._client.fetch(url, request)
         if call and request.chain and not request.login:
             check_session(url, response.url, self._jar_of(urls.host_of(url)))
-        page = Page(response, request, policy, self._job.agent.tokens)
+        page = Page(response, request, policy, self._job.agent.tokens, markdown=self._job.markdown)
         if request.render and response.ok and page.is_html:
             async with self._renderer().showing(page, response, may_move=True):
                 pass

@@ -1,5 +1,7 @@
 """Where an answer leads: its redirect, its links and its files."""
 
+from pathlib import Path
+
 from msgspec.structs import replace
 
 from crawler.fetch.cookies import Jar
@@ -48,6 +50,15 @@ class Following:
         if queued.depth == 0 and request.kind != "sitemap":
             self._widen(outcome, target)
         return outcome
+
+    def file_name(self, url: str) -> str:
+        """A download's name in the files folder. URLs that count as one share it."""
+        return urls.file_name(self._scope.canonical(url))
+
+    def file_path(self, url: str, request: Request) -> Path:
+        """Where a download belongs. It is named after its first URL, not after a redirect's."""
+        first = request.chain[0] if request.chain else url
+        return Path(self._job.files.folder, self.file_name(first))
 
     def add_requests(self, page: Page, outcome: Outcome) -> None:
         """Add what the page's handler asked for."""

@@ -119,7 +119,16 @@ class Handling:
     def _page(self, turn: Turn, queued: QueuedUrl, response: Response) -> Page:
         request = queued.request
         referrer = request.referrer if request.chain else queued.referrer
-        return Page(response, request, turn.policy, self._tokens, queued.depth, referrer)
+        return Page(
+            response,
+            request,
+            turn.policy,
+            self._tokens,
+            queued.depth,
+            referrer,
+            file_name=self._following.file_name,
+            markdown=self._job.markdown,
+        )
 
     async def _parse_in_step(self, page: Page) -> None:
         """Pages that arrive together are parsed back to back, with the parser in the CPU's cache."""

@@ -75,7 +75,7 @@ class Sitemaps:
         async with self._one_at_a_time:
             try:
                 with body.as_file() as file:
-                    for entry in sitemaps.read(file):
+                    for entry in sitemaps.read(file, response.charset):
                         self._journal.add_links(self._admit(entry, queued))
                         count += 1
                         if count % _STEP == 0:

@@ -59,7 +59,8 @@ class _Arrival:
         request = self._queued.request
         limits = self._job.limits
         if head.ok and request.kind == "file":
-            self.download = Download(self._job.files.folder, head, request)
+            path = self._handling.following.file_path(head.url, request)
+            self.download = Download(path, head, request)
             return Intake(limits.file_bytes, sink=self.download.write, patience=_FILE_PATIENCE)
         if head.ok and request.kind == "sitemap":
             return Intake(MOST_SITEMAP_BYTES, sink=self.body.write, patience=_FILE_PATIENCE)
@@ -148,7 +149,9 @@ class Worker:
         request = queued.request
         if request.method != "GET":
             return request
-        if request.kind == "file" and not is_kept(self._job.files.folder, queued.url, request):
+        if request.kind == "file" and not is_kept(
+            self._following.file_path(queued.url, request), request
+        ):
             return request
         headers = dict(request.headers)
         if queued.etag:
