@@ -4,6 +4,7 @@ A record with a key is known by it. A page's only record is known by its page. A
 known only by what it holds, so an edit to it shows as one record gone and one new.
 """
 
+import zlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -35,7 +36,12 @@ class Visit(NamedTuple):
 
     @classmethod
     def for_document(cls, outcome: Outcome) -> Self:
-        return cls(outcome.queued.id, [outcome.document] if outcome.document else ())
+        page = outcome.queued.id
+        if outcome.document is None:
+            return cls(page, ())
+        # A file belongs to its page, so the same document from another page is a change.
+        digest = zlib.crc32(f"{page} {outcome.document.body}".encode())
+        return cls(page, [msgspec.structs.replace(outcome.document, digest=digest)])
 
 
 def compare(visit: Visit, before: list[Stored], entries: Entries, moves: "Moves") -> None:
