@@ -1,5 +1,10 @@
 """One HTTP hop, safely.
 
-`client` spends a turn on a request, and a transport carries it. This package owns addresses,
-headers, cookies, decoding, and the decision to try again.
+`client` spends a turn on a request. It gets the request's headers from `headers`, `cookies` and
+`hooks`, hands it to a transport, and has `walls` look at the answer.
+
+`transport` is the contract. `network` fulfils it with one of two adapters, `direct` and `session`,
+and `replay` with a WARC file. The adapters share all but the writing of a request: connections
+(`adapter`, `addresses`, `tls`) and the reading of the answer (`exchange`, `http1`, `body`,
+`decoding`, `failures`).
 """

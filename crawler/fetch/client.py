@@ -1,13 +1,16 @@
 """Spending turns. Every request of every feature leaves through `Client.send`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from math import inf
-from typing import Protocol
 
 from multidict import CIMultiDict
 
-from crawler.errors import FetchError, Stale
+from crawler.errors import FetchError, Stale, Transient, Unreachable
+from crawler.fetch import walls
 from crawler.fetch.headers import Headers
+from crawler.fetch.hooks import Hooks, RequestHook, secrets_in
+from crawler.fetch.transport import Hop, Transport
 from crawler.job.model import Job
 from crawler.model.redirects import redirected
 from crawler.model.request import PLAIN, Request
@@ -17,25 +20,32 @@ from crawler.robots import MOST_BYTES, Policy
 from crawler.schedule.turns import Turn, Turns
 from crawler.support import clock
 
+__all__ = ["Client", "Traffic", "Transport"]
+
 # A cut body is a little longer than the limit, so the parser sees that it was cut.
 _ROBOTS_INTAKE = Intake(MOST_BYTES, "cut")
 
 
-class Transport(Protocol):
-    async def fetch(
-        self,
-        url: str,
-        request: Request,
-        headers: CIMultiDict[str],
-        choose: Choose,
-        on_send: Callable[[], None],
-        gap: float,
-    ) -> Response: ...
+@dataclass(slots=True)
+class Traffic:
+    """Totals over all the answers that a client has had."""
 
-    async def close(self) -> None: ...
+    answers: int = 0
+    bytes: int = 0  # of bodies, as they were sent
+    seconds: float = 0.0
+    slowest: float = 0.0
+
+    def add(self, response: Response) -> None:
+        self.answers += 1
+        self.bytes += response.wire_size
+        self.seconds += response.seconds
+        if response.seconds > self.slowest:
+            self.slowest = response.seconds
 
 
 class Client:
+    """Sends requests in their turns. `archive` gets the answers that belong to no queued URL."""
+
     def __init__(
         self,
         job: Job,
@@ -43,40 +53,72 @@ class Client:
         headers: Headers,
         turns: Turns,
         archive: Callable[[Response, Request], None],
+        hooks: Sequence[RequestHook] = (),
     ) -> None:
         self.headers = headers
+        self.traffic = Traffic()
+        self._timeout = job.network.timeout
         self._retries = Retries(job.network.retry_delay, job.network.retries)
         self._transport = transport
         self._turns = turns
         self._archive = archive
+        self._declared_hooks = hooks
+        self._hooks = Hooks(job, hooks, headers, turns)
         self._whole = Intake(job.limits.body_bytes)
 
     async def send(
-        self, turn: Turn, url: str, request: Request, choose: Choose, retried: bool = False
+        self,
+        turn: Turn,
+        url: str,
+        request: Request,
+        choose: Choose,
+        retried: bool = False,
+        *,
+        on_send: Callable[[], None] | None = None,
+        hooked: bool = True,
     ) -> Response:
-        """One hop. It ends the turn, and tells the host's pace what came back."""
+        """One hop. It ends the turn, and tells the host's pace what came back.
+
+        `choose` is given the answer's head, and says what becomes of its body. Raises FetchError
+        if there is no usable answer, and Walled if a bot wall gave it.
+        """
         host = turn.host
         jar = host.jar
         assert jar is not None
+        lookout = walls.Lookout()
 
-        def on_send() -> None:
+        def make_headers() -> CIMultiDict[str]:
+            return self.headers.for_request(url, host.name, request, jar.header_for(url))
+
+        def sending() -> None:
             self._turns.sending(turn)
+            if on_send:
+                on_send()
 
-        def on_headers(head: Response) -> Intake:
+        def on_head(head: Response) -> Intake:
             # Heard before the body is read, which may yet fail.
             self._turns.heard(turn, head)
-            if cookies := head.headers.getall("Set-Cookie", None):
-                jar.receive(url, cookies)
-            return choose(head)
+            walls.check_head(head)
+            if "Set-Cookie" in head.headers:
+                jar.receive(url, head.headers.getall("Set-Cookie"), sent_at=head.date)
+            return lookout.watching(head, choose(head))
 
+        secrets: tuple[str, ...] = ()
+        if hooked and self._declared_hooks:
+            turn, headers = await self._hooks.apply(turn, url, request, make_headers)
+            secrets = secrets_in(headers, make_headers())
+        else:
+            headers = make_headers()
         try:
             self._turns.check(turn)
-            headers = self.headers.for_request(url, host.name, request.headers, jar.header_for(url))
             if request.login:
                 jar.note_login(request.login_page)
-            response = await self._transport.fetch(
-                url, request, headers, on_headers, on_send, host.pace.gap
-            )
+            timeout = turn.timeout or self._timeout
+            hop = Hop(url, request, headers, timeout, host.pace.gap, sending, on_head)
+            response = await self._transport.send(hop)
+            response.secrets = secrets
+            self.traffic.add(response)
+            lookout.check(response)
             self._turns.answered(turn, response, retried)
             return response
         except FetchError as error:
@@ -86,35 +128,79 @@ class Client:
             self._turns.end(turn)
 
     async def robots_hop(self, url: str, not_before: float = -inf) -> Response:
+        """One hop of a robots.txt fetch, which passes no gate but keeps the pace."""
+        was_stale = False
         while True:
             turn = await self._turns.turn(url, for_robots=True, not_before=not_before)
             try:
-                response = await self.send(
-                    turn, url, PLAIN, lambda head: _ROBOTS_INTAKE if head.ok else SMALL_ONLY
-                )
-            except Stale:
+                response = await self.send(turn, url, PLAIN, _choose_for_robots)
+            except Stale as error:
+                if was_stale and not isinstance(error, Unreachable):
+                    raise _counted(error) from None
+                was_stale = True
                 continue
             self._archive(response, PLAIN)
             return response
 
-    async def fetch(self, url: str, request: Request) -> tuple[Response, Request, Policy | None]:
-        """A request that the caller waits for. Each of its redirects and retries takes a turn."""
+    async def fetch(
+        self,
+        url: str,
+        request: Request,
+        choose: Choose | None = None,
+        on_send: Callable[[], None] | None = None,
+    ) -> tuple[Response, Request, Policy | None]:
+        """A request that the caller waits for. Each of its redirects and retries takes a turn.
+
+        Returns the last answer, the request that got it, and the rules that allowed that request.
+        Unless `choose` says otherwise, the body is read into memory. `on_send` is called as each
+        hop leaves.
+        """
+
+        def choose_for_hop(head: Response) -> Intake:
+            if request.redirects and head.is_redirect:
+                return SMALL_ONLY
+            return choose(head) if choose else self._whole
+
         failures = 0
+        was_stale = False
         not_before = -inf
-        while True:
-            turn = await self._turns.turn(url, not_before=not_before)
-            answer: Response | FetchError
-            try:
-                answer = await self.send(turn, url, request, lambda _: self._whole, failures > 0)
-            except FetchError as error:
-                answer = error
-            if again := self._retries.decide(answer, failures, request.repeatable):
-                failures += again.counts
-                not_before = clock.now() + again.wait
-                continue
-            if isinstance(answer, FetchError):
-                raise answer
-            self._archive(answer, request)
-            if not answer.is_redirect:
-                return answer, request, turn.policy
-            url, request = redirected(answer, request)
+        with self._hooks.around_fetch() as by_hook:
+            while True:
+                turn = await self._turns.turn(url, not_before=not_before)
+                answer: Response | FetchError
+                try:
+                    answer = await self.send(
+                        turn,
+                        url,
+                        request,
+                        choose_for_hop,
+                        retried=failures > 0,
+                        on_send=on_send,
+                        hooked=not by_hook,
+                    )
+                except FetchError as error:
+                    answer = error
+                if isinstance(answer, Stale) and not isinstance(answer, Unreachable):
+                    answer = _counted(answer) if was_stale else answer
+                    was_stale = True
+                again = self._retries.decide(answer, failures, request.repeatable)
+                if again:
+                    failures += again.counts
+                    not_before = clock.now() + again.wait
+                    continue
+                if isinstance(answer, FetchError):
+                    raise answer
+                self._archive(answer, request)
+                if not (answer.is_redirect and request.redirects):
+                    return answer, request, turn.policy
+                url, request = redirected(answer, request)
+                was_stale = False
+
+
+def _choose_for_robots(head: Response) -> Intake:
+    return _ROBOTS_INTAKE if head.ok else SMALL_ONLY
+
+
+def _counted(error: Stale) -> Transient:
+    """Only a request's first stale connection is free, or a server could make it endless."""
+    return Transient(error.kind, "the server hung up again")

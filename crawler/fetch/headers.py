@@ -1,5 +1,7 @@
-"""Which headers go where. Any custom header but Accept-* may be a secret, so it stays with its site."""
+"""Which headers go where. Any custom one but Accept-* may be a secret, and stays with its site."""
 
+from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 from multidict import CIMultiDict
@@ -9,62 +11,98 @@ from crawler.fetch.decoding import ACCEPTED
 from crawler.job.model import Job
 from crawler.job.seeds import read_seeds
 from crawler.model import urls
-from crawler.model.request import is_public_header
+from crawler.model.request import Request, is_public_header
+
+_LONGEST_REFERER = 4096
 
 
 class Headers:
+    """Makes each request's headers. `public` holds those that every site may see."""
+
     def __init__(self, job: Job) -> None:
-        agent, custom = job.agent, job.network.headers
-        self._token = agent.token
-        self._sites = job.sites
-        self._private = {
-            name: value for name, value in custom.items() if not is_public_header(name)
-        }
-        self._homes: set[str] = set()
-        self._secure_hosts = {urls.host_of(seed) for seed in job.seeds if seed.startswith("https:")}
-        self._secure_hosts -= {urls.host_of(seed) for seed in job.seeds if seed.startswith("http:")}
-        self.public = CIMultiDict(
-            {
-                "User-Agent": f"{agent.token}/{__version__}"
-                + (f" (+{agent.contact})" if agent.contact else ""),
-                "Accept": "text/html,application/xhtml+xml,*/*;q=0.8",
-                "Accept-Encoding": ACCEPTED,
-            }
-        )
-        self._add(
-            self.public, {name: value for name, value in custom.items() if is_public_header(name)}
-        )
-        if self._private:
-            for seed in (
-                *job.seeds,
-                *(read_seeds(Path(job.seeds_file), lambda _: None) if job.seeds_file else ()),
-            ):
-                self._homes |= urls.twins(seed)
+        self._job = job
+        custom = job.network.headers
+        self._private = {name: custom[name] for name in custom if not is_public_header(name)}
+        self._first_own_url: str | None = None
+        secure = {urls.host_of(seed) for seed in job.seeds if seed.startswith("https:")}
+        plain = {urls.host_of(seed) for seed in job.seeds if seed.startswith("http:")}
+        self._secure_hosts = secure - plain
+        contact = f" (+{job.agent.contact})" if job.agent.contact else ""
+        self.public: CIMultiDict[str] = CIMultiDict()
+        self.public["User-Agent"] = f"{job.agent.token}/{__version__}{contact}"
+        self.public["Accept"] = "text/html,application/xhtml+xml,*/*;q=0.8"
+        self.public["Accept-Encoding"] = ACCEPTED
+        self._add(self.public, {name: custom[name] for name in custom if is_public_header(name)})
 
     def adopt(self, url: str) -> None:
         """With no seed, the first URL that the program itself fetches stands in for one."""
-        if not self._homes:
-            self._homes = urls.twins(url)
+        self._first_own_url = self._first_own_url or url
+
+    def is_home(self, url: str) -> bool:
+        """Whether a URL is on one of the seeds' own sites, where secrets may go."""
+        homes = self._seed_origins
+        if not homes and self._first_own_url:
+            homes = urls.twins(self._first_own_url)
+        return urls.origin_of(url) in homes
 
     def for_request(
-        self, url: str, host: str, own: dict[str, str], cookies: str | None
+        self, url: str, host: str, request: Request, cookies: str | None
     ) -> CIMultiDict[str]:
         headers = self.public.copy()
-        if self._private and urls.origin_of(url) in self._homes:
+        if request.source:
+            headers.update(self._provenance(url, request, request.source))
+        if self._private and self.is_home(url):
             self._add(headers, self._private)
-        if (site := self._sites.get(host)) and (
-            url.startswith("https:") or host not in self._secure_hosts
-        ):
+        site = self._job.sites.get(host)
+        if site and (url.startswith("https:") or host not in self._secure_hosts):
             self._add(headers, site.headers)
-        if own:
-            self._add(headers, own)
+        if request.headers:
+            self._add(headers, request.headers)
         if cookies:
-            headers["Cookie"] = (
-                f"{headers['Cookie']}; {cookies}" if "Cookie" in headers else cookies
-            )
+            given = headers.get("Cookie")
+            headers["Cookie"] = f"{given}; {cookies}" if given else cookies
         return headers
 
-    def _add(self, headers: CIMultiDict[str], more: dict[str, str]) -> None:
+    def keep_token(self, headers: CIMultiDict[str]) -> None:
+        """Whatever else User-Agent says, it names the token whose robots.txt rules we obey."""
+        token = self._job.agent.token
+        agent = headers.get("User-Agent", self.public["User-Agent"])
+        headers["User-Agent"] = agent if token in agent else f"{token} {agent}"
+
+    def _add(self, headers: CIMultiDict[str], more: Mapping[str, str]) -> None:
         headers.update(more)
-        if self._token not in headers["User-Agent"]:
-            headers["User-Agent"] = f"{self._token} {headers['User-Agent']}"
+        self.keep_token(headers)
+
+    @cached_property
+    def _seed_origins(self) -> set[str]:
+        origins: set[str] = set()
+        for seed in self._job.seeds:
+            origins |= urls.twins(seed)
+        if self._job.seeds_file:
+            for seed in read_seeds(Path(self._job.seeds_file), lambda _: None):
+                origins |= urls.twins(seed)
+        return origins
+
+    def _provenance(self, url: str, request: Request, source: str) -> dict[str, str]:
+        """Referer and Origin, by the browsers' default policy: strict-origin-when-cross-origin.
+
+        What one hop of a redirect has withheld stays withheld from the later ones.
+        """
+        home = urls.origin_of(source)
+        visited = {urls.origin_of(hop) for hop in (*request.chain, url)}
+        downgraded = home.startswith("https:") and any(hop.startswith("http:") for hop in visited)
+        headers = {}
+        if not downgraded:
+            headers["Referer"] = self._without_secrets(source) if visited == {home} else f"{home}/"
+        if request.method not in ("GET", "HEAD"):
+            headers["Origin"] = "null" if downgraded or len(visited) > 1 else home
+        return headers
+
+    def _without_secrets(self, url: str) -> str:
+        """As much of a URL as holds no secret: all of it, its path, or only its origin."""
+        origin = urls.origin_of(url)
+        target = urls.target_of(url)
+        for part in (target, target.partition("?")[0]):
+            if self._job.hide(part) == part and len(origin + part) <= _LONGEST_REFERER:
+                return origin + part
+        return f"{origin}/"

@@ -3,7 +3,7 @@
 import re
 import string
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
@@ -14,31 +14,34 @@ from msgspec import Struct
 from multidict import CIMultiDictProxy
 
 from crawler.model import urls
+from crawler.model.quota import Quota, strictest_quota
 from crawler.support.text import printable
 
 HTML_TYPES = ("text/html", "application/xhtml+xml")
 _CHARSET = re.compile(r""";\s*charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE | re.ASCII)
-
-
-@lru_cache(maxsize=256)
-def _content_type(header: str) -> tuple[str, str | None]:
-    charset = _CHARSET.search(header)
-    return printable(re.split("[;,]", header)[0].strip().lower()[:100]), charset and charset[1]
+_LISTED = re.compile(r'(?:"[^"]*"|[^,])+')
+_SECONDS = re.compile(r"[0-9]+(\.[0-9]*)?")
 
 
 @dataclass(slots=True)
 class Response:
+    """An answer to one hop. Bytes of a header that are not UTF-8 are held as surrogate escapes."""
+
     url: str
     status: int
     headers: CIMultiDictProxy[str]
-    body: bytes = b""
-    size: int = 0
-    unread: bool = False  # the body was passed over, as too large for what it is
+    body: bytes = b""  # decoded; empty if it went to a sink
+    size: int = 0  # of the decoded body
+    unread: bool = False  # the body was passed over: too large for what it is, or needed by nobody
     media_type: str = ""
     charset: str | None = None
+    wire_size: int = 0  # of the body as it was sent
+    seconds: float = 0.0  # from the request's leaving to the end of the body
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # what hooks set on its request
 
     def __post_init__(self) -> None:
-        self.media_type, self.charset = _content_type(self.headers.get("Content-Type", "")[:500])
+        given = ",".join(self.headers.getall("Content-Type", ()))
+        self.media_type, self.charset = _content_type(given[:1000])
 
     @property
     def ok(self) -> bool:
@@ -54,21 +57,71 @@ class Response:
 
     @property
     def location(self) -> str | None:
-        """Where a redirect leads. Bytes that are not ASCII are sent back as they came."""
-        raw = self.headers["Location"].encode("utf-8", "surrogateescape")
-        return urls.resolve(quote(raw, safe=string.punctuation + " \t"), self.url)
+        """Where a redirect leads."""
+        return urls.resolve(_escaped(self.headers["Location"]), self.url)
+
+    @property
+    def refresh(self) -> str | None:
+        """The Refresh header, such as "0; url=/home"."""
+        value = self.headers.get("Refresh")
+        return value and _escaped(value)
+
+    @property
+    def date(self) -> float | None:
+        """When it was sent, by the server's own clock, which need not agree with ours."""
+        return _date(self.headers.get("Date", ""))
+
+    @property
+    def rate_limit(self) -> Quota | None:
+        """The pace that RateLimit asks for. Retry-After wins, and a cache's figures are old."""
+        headers = self.headers
+        if "RateLimit" not in headers:
+            return None
+        if self.status >= 300 and self.retry_after(0.0) is not None:
+            return None
+        if headers.get("Age", "0") != "0":
+            return None
+        limits = ",".join(headers.getall("RateLimit"))
+        return strictest_quota(limits, ",".join(headers.getall("RateLimit-Policy", ())))
 
     def validator(self, name: str) -> str | None:
+        """An ETag or a Last-Modified that is fit to store and to send back."""
         value = self.headers.get(name)
         return value if value and len(value) <= 1000 and value.isprintable() else None
 
     def retry_after(self, now: float) -> float | None:
-        """Seconds. A date is read against the server's own clock, which need not agree with ours."""
+        """The seconds that Retry-After asks for."""
         value = self.headers.get("Retry-After", "").strip()
-        if re.fullmatch(r"[0-9]+(\.[0-9]*)?", value):
+        if _SECONDS.fullmatch(value):
             return float(value)
         until = _date(value)
-        return None if until is None else until - (_date(self.headers.get("Date", "")) or now)
+        return None if until is None else until - (self.date or now)
+
+
+@lru_cache(maxsize=256)
+def _content_type(header: str) -> tuple[str, str | None]:
+    """The type and charset, by the Fetch standard: the last real type wins.
+
+    It keeps the charset of an earlier mention of the same type, unless it has its own.
+    """
+    media_type = ""
+    charset = None
+    for value in _LISTED.findall(header):
+        named = printable(value.partition(";")[0].strip().lower()[:100])
+        if named == "*/*" or (media_type and "/" not in named):
+            continue
+        if named != media_type:
+            media_type = named
+            charset = None
+        given = _CHARSET.search(value)
+        if given:
+            charset = given[1]
+    return media_type, charset
+
+
+def _escaped(value: str) -> str:
+    """Bytes that are not ASCII become percent escapes, so that a URL goes back as it came."""
+    return quote(value.encode("utf-8", "surrogateescape"), safe=string.punctuation + " \t")
 
 
 def _date(text: str) -> float | None:
@@ -80,6 +133,12 @@ def _date(text: str) -> float | None:
 
 
 class Intake(Struct, frozen=True):
+    """How much of a body to take, and where to put it.
+
+    Past `limit`, the request fails, or the body is cut a little later, or it is skipped. The
+    body of a redirect or an error is also skipped, under "skip", if it is broken or stalls.
+    """
+
     limit: int  # bytes, after decoding
     excess: Literal["fail", "cut", "skip"] = "fail"
     sink: Callable[[bytes], object] | None = None  # where the body goes, if not into memory

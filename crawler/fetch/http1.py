@@ -1,0 +1,218 @@
+"""Reads one HTTP/1 answer from bytes, with no I/O.
+
+aiohttp's parser refuses answers that Chromium and curl both read. This one takes them, but it
+leaves their connection unfit for reuse: where such an answer ends is a guess, and a wrong guess
+would pass one page off as the next.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Protocol
+
+from multidict import CIMultiDict, CIMultiDictProxy
+
+from crawler.errors import FetchError, Transient
+from crawler.support.text import printable
+
+LONGEST_HEAD = 256 * 1024  # as in Chromium
+_LONGEST_CHUNK_LINE = 16 * 1024
+_MOST_JUNK = 4  # bytes before the status line, such as a byte order mark
+
+_HEAD_END = re.compile(rb"\n\r?\n")
+_STATUS_LINE = re.compile(r"(?i:HTTP)/([0-9](?:\.[0-9])?)[ \t]+([1-9][0-9][0-9])(?![0-9])")
+_FIELD = re.compile(r"\n([!#-'*+.^-z|~0-9A-Z-]+):[ \t]*([^\r\n]*)\r(?<![ \t]\r)(?=\n)")
+_NAME = re.compile(r"[!#-'*+.^-z|~0-9A-Z-]+")
+_LENGTH = re.compile(r"[0-9]{1,18}")
+_CHUNK_SIZE = re.compile(rb"[ \t]*([0-9a-fA-F]{1,32})[ \t]*(?:;.*)?")
+
+
+class Listener(Protocol):
+    def on_head(self, status: int, headers: CIMultiDictProxy[str], length: int | None) -> None:
+        """The final answer has begun. `length` is that of its body, if it gives one."""
+
+    def on_body(self, data: bytes) -> None:
+        """A piece of the body, out of its chunks but still in its content encoding."""
+
+    def goes_on(self) -> bool:
+        """Whether the body shows that it is longer than its Content-Length said."""
+
+
+class Reader:
+    """Each state is a method that takes what it can of the bytes, and returns the rest."""
+
+    def __init__(self, listener: Listener, method: str) -> None:
+        self.finished = False
+        self.reusable = True
+        self.chunked = False
+        self.ends_at_close = False
+        self._listener = listener
+        self._method = method
+        self._state: Callable[[Reader, bytes], bytes] = Reader._head
+        self._held = b""  # the start of a head or a line
+        self._left = 0  # bytes of the body, or of its current chunk
+
+    def feed(self, data: bytes) -> None:
+        """Raises Transient if the bytes are not HTTP."""
+        while data and not self.finished:
+            data = self._state(self, data)
+        if data:
+            self.reusable = False
+
+    def _head(self, data: bytes) -> bytes:
+        searched = max(0, len(self._held) - 2)
+        data = self._held + data if self._held else data.lstrip(b"\r\n")
+        start = 0 if data.startswith(b"HTTP/") else _start_of_status_line(data)
+        end = _HEAD_END.search(data, searched, LONGEST_HEAD)
+        if end is None:
+            if len(data) >= LONGEST_HEAD:
+                raise _bad(f"its headers have more than {LONGEST_HEAD:,} bytes")
+            self._held = data
+            return b""
+        self._held = b""
+        if start:
+            self.reusable = False
+        self._take_head(data[start : end.start() + 1].decode("utf-8", "surrogateescape"))
+        return data[end.end() :]
+
+    def _take_head(self, head: str) -> None:
+        line = _STATUS_LINE.match(head)
+        if line is None or "\0" in head:
+            raise _bad(f"its head is not HTTP: {printable(head[:60])}")
+        status = int(line[2])
+        if status < 200 and status != 101:
+            return  # an interim answer, such as Early Hints
+        fields = _FIELD.findall(head)
+        if len(fields) != head.count("\n") - 1:
+            fields = self._odd_fields(head)
+        headers = CIMultiDictProxy(CIMultiDict(fields))
+        connection = ",".join(headers.getall("Connection", ())).lower()
+        if "close" in connection or (line[1] != "1.1" and "keep-alive" not in connection):
+            self.reusable = False
+        if status == 101:
+            self.reusable = False
+        bodiless = self._method == "HEAD" or status in (101, 204, 304)
+        length = 0 if bodiless else self._choose_framing(headers)
+        self.finished = length == 0
+        self._listener.on_head(status, headers, length)
+
+    def _odd_fields(self, head: str) -> list[tuple[str, str]]:
+        """The fields of a head with folded, padded or broken lines. Broken ones are left out."""
+        fields: list[tuple[str, str]] = []
+        may_fold = False
+        for line in re.split(r"[\r\n]+", head)[1:-1]:
+            if may_fold and line[0] in " \t":
+                name, value = fields.pop()
+                fields.append((name, " ".join([value, line.strip(" \t")]).strip(" ")))
+                continue
+            name, colon, value = line.partition(":")
+            if not (colon and _NAME.fullmatch(name)):
+                self.reusable = False
+            name = name.rstrip(" \t")
+            may_fold = bool(colon and _NAME.fullmatch(name))
+            if may_fold:
+                fields.append((name, value.strip(" \t")))
+        return fields
+
+    def _choose_framing(self, headers: CIMultiDictProxy[str]) -> int | None:
+        """Choose how the body ends, and return its length if that is known."""
+        lengths = headers.getall("Content-Length", ())
+        codings = headers.getall("Transfer-Encoding", ())
+        if codings and "chunked" in ",".join(codings).lower():
+            self.chunked = True
+            self._state = Reader._chunk_size
+            if lengths:
+                self.reusable = False
+            return None
+        if len(lengths) != 1 or not _LENGTH.fullmatch(lengths[0]):
+            self.reusable = False
+            lengths = list({each.strip() for each in ",".join(lengths).split(",")})
+            if len(lengths) > 1:
+                raise _bad("it gives several lengths, which differ")
+            if not _LENGTH.fullmatch(lengths[0]):
+                self._read_until_close()
+                return None
+        self._left = int(lengths[0])
+        self._state = Reader._counted
+        return self._left
+
+    def _read_until_close(self) -> None:
+        self.ends_at_close = True
+        self.reusable = False
+        self._state = Reader._uncounted
+
+    def _uncounted(self, data: bytes) -> bytes:
+        self._listener.on_body(data)
+        return b""
+
+    def _counted(self, data: bytes) -> bytes:
+        piece = data[: self._left]
+        self._left -= len(piece)
+        self._listener.on_body(piece)
+        if self._left == 0:
+            if self._listener.goes_on():
+                self._read_until_close()
+            else:
+                self.finished = True
+        return data[len(piece) :]
+
+    def _chunk_size(self, data: bytes) -> bytes:
+        line, rest = self._line(data)
+        if line is not None:
+            size = _CHUNK_SIZE.fullmatch(line)
+            if size is None:
+                raise _broken_chunks()
+            self._left = int(size[1], 16)
+            self._state = Reader._chunk if self._left else Reader._trailers
+            # The body is whole at its last chunk, whether or not the closing line comes.
+            self.ends_at_close = self._left == 0
+        return rest
+
+    def _chunk(self, data: bytes) -> bytes:
+        piece = data[: self._left]
+        self._left -= len(piece)
+        if self._left == 0:
+            self._state = Reader._chunk_end
+        self._listener.on_body(piece)
+        return data[len(piece) :]
+
+    def _chunk_end(self, data: bytes) -> bytes:
+        line, rest = self._line(data)
+        if line:
+            raise _broken_chunks()
+        if line is not None:
+            self._state = Reader._chunk_size
+        return rest
+
+    def _trailers(self, data: bytes) -> bytes:
+        line, rest = self._line(data)
+        self.finished = line == b""
+        return rest
+
+    def _line(self, data: bytes) -> tuple[bytes | None, bytes]:
+        """The next line without its ending, or None if it has not all come; and the rest."""
+        line, ending, rest = (self._held + data).partition(b"\n")
+        if len(line) > _LONGEST_CHUNK_LINE:
+            raise _broken_chunks()
+        if not ending:
+            self._held = line
+            return None, b""
+        self._held = b""
+        if not line.endswith(b"\r"):
+            self.reusable = False
+        return line.removesuffix(b"\r"), rest
+
+
+def _start_of_status_line(data: bytes) -> int:
+    window = _MOST_JUNK + len(b"HTTP/")
+    start = data[:window].upper().find(b"HTTP/")
+    if start < 0 and len(data) >= window:
+        raise _bad(f"it is not HTTP: {printable(data[:60].decode('latin-1'))}")
+    return max(start, 0)
+
+
+def _bad(detail: str) -> FetchError:
+    return Transient("bad response", detail)
+
+
+def _broken_chunks() -> FetchError:
+    return Transient("cut body", "its chunks are broken")

@@ -1,0 +1,70 @@
+"""The transport of a real run: it signs each request, and picks the adapter that carries it."""
+
+from collections.abc import Callable
+
+import aiohttp
+
+from crawler.errors import JobError, needs_extra
+from crawler.fetch.addresses import Addresses
+from crawler.fetch.direct import DirectTransport
+from crawler.fetch.session import SessionTransport, is_mocked
+from crawler.fetch.transport import Hop, Transport
+from crawler.job.model import Agent, Job
+from crawler.model.response import Response
+
+# The versions of aiohttp on which the direct adapter has passed the wire tests.
+DIRECT_ON: tuple[str, ...] = ("3.14.",)
+
+
+def open_network(
+    job: Job, is_named: Callable[[str], bool], idle_sockets: int
+) -> tuple[Addresses, Transport]:
+    """Raises JobError if the job's certificates or signing key are of no use."""
+    addresses = _MockableAddresses(job, is_named)
+    return addresses, Network(job, addresses, idle_sockets)
+
+
+class _MockableAddresses(Addresses):
+    def known(self, host: str) -> str | None:
+        """While requests are mocked, a name stands in for its address, and none is looked up."""
+        return super().known(host) or (host if is_mocked() else None)
+
+
+class Network:
+    """A Transport. It chooses anew for each request, so that no mock is ever passed by."""
+
+    def __init__(self, job: Job, addresses: Addresses, idle_sockets: int) -> None:
+        self._sign = _signer_of(job.agent)
+        self._settings = (job, addresses, idle_sockets)
+        self._direct: Transport | None = None
+        self._session: Transport | None = None
+        if aiohttp.__version__.startswith(DIRECT_ON):
+            self._direct = DirectTransport(*self._settings)
+        else:
+            self._session = SessionTransport(*self._settings)
+
+    async def send(self, hop: Hop) -> Response:
+        if self._sign:
+            hop.headers.extend(self._sign(hop.url))
+        if self._direct and not is_mocked():
+            return await self._direct.send(hop)
+        self._session = self._session or SessionTransport(*self._settings)
+        return await self._session.send(hop)
+
+    async def close(self) -> None:
+        for adapter in (self._direct, self._session):
+            if adapter:
+                await adapter.close()
+
+
+def _signer_of(agent: Agent) -> Callable[[str], dict[str, str]] | None:
+    if not agent.signing_key and not agent.key_directory:
+        return None
+    if not agent.signing_key or not agent.key_directory:
+        raise JobError(
+            "agent.signing_key and agent.key_directory go together; `crawler keys` makes both"
+        )
+    with needs_extra("signing", "Signing requests"):
+        from crawler.fetch.signing import Key, Signer
+    key = Key.read(agent.signing_key)
+    return Signer(key, agent.key_directory, agent.signature_form).headers_for

@@ -1,0 +1,111 @@
+"""The portable adapter, on aiohttp's public ClientSession. aioresponses can mock this one.
+
+The session connects and writes the request. On a real connection the exchange reads the answer,
+as under the direct adapter, and the session is then shown only its status.
+"""
+
+import asyncio
+from contextvars import ContextVar
+from typing import Any
+
+import aiohttp
+from multidict import CIMultiDict, CIMultiDictProxy
+from yarl import URL
+
+from crawler.fetch.adapter import Adapter
+from crawler.fetch.addresses import Addresses
+from crawler.fetch.exchange import Exchange, Line
+from crawler.job.model import Job
+from crawler.model import urls
+
+_connecting: ContextVar[Exchange] = ContextVar("connecting")
+
+
+def is_mocked() -> bool:
+    """Whether aioresponses has taken over ClientSession."""
+    return hasattr(vars(aiohttp.ClientSession).get("_request"), "mock")
+
+
+class SessionTransport(Adapter):
+    def __init__(self, job: Job, addresses: Addresses, idle_sockets: int) -> None:
+        super().__init__(job, addresses, idle_sockets)
+        self._keeping_session = _new_session(self._keeping)
+        self._closing_session = _new_session(self._closing)
+
+    async def close(self) -> None:
+        await self._keeping_session.close()
+        await self._closing_session.close()
+
+    async def _carry(self, exchange: Exchange) -> None:
+        hop = exchange.hop
+        keep = self._may_keep(hop, urls.origin_of(hop.url))
+        session = self._keeping_session if keep else self._closing_session
+        if is_mocked():
+            exchange.leave()
+        token = _connecting.set(exchange)
+        try:
+            answer = await session.request(
+                hop.request.method,
+                URL(urls.without_route(hop.url), encoded=True),
+                headers=hop.headers,
+                data=hop.request.body or None,
+                allow_redirects=False,
+                proxy=self._proxy,
+                ssl=self._tls_for(hop.url),
+            )
+        finally:
+            _connecting.reset(token)
+        async with answer:
+            if not exchange.ended:
+                await _take_mocked(answer, exchange)
+
+    def _connector_class(self, base: type[aiohttp.TCPConnector]) -> Any:
+        class Connector(base):  # type: ignore[valid-type, misc]
+            async def connect(self, *arguments: Any, **options: Any) -> Any:
+                exchange = _connecting.get()
+                if exchange.connected:  # the session would send a GET again, outside the pace
+                    raise aiohttp.ClientConnectionError("the server hung up")
+                connection = await super().connect(*arguments, **options)
+                try:
+                    _attach(exchange, connection.transport)
+                except BaseException:
+                    connection.close()
+                    raise
+                return connection
+
+        return Connector
+
+
+def _new_session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=connector,
+        timeout=aiohttp.ClientTimeout(),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        skip_auto_headers=("Content-Type",),
+        auto_decompress=False,
+    )
+
+
+def _attach(exchange: Exchange, transport: asyncio.Transport | None) -> None:
+    """Let the exchange read this connection, and have it wake the session when it ends."""
+    if transport is None or transport.is_closing():
+        raise aiohttp.ClientConnectionError("the server hung up")
+    exchange.leave(transport)
+    protocol = Line.of(transport).behind
+
+    def show_the_session() -> None:
+        status = max(exchange.response.status, 200) if exchange.response else 502
+        ending = "keep-alive" if exchange.reusable else "close"
+        head = f"HTTP/1.1 {status} -\r\nContent-Length: 0\r\nConnection: {ending}\r\n\r\n"
+        protocol.data_received(head.encode())
+
+    exchange.on_end = show_the_session
+
+
+async def _take_mocked(answer: aiohttp.ClientResponse, exchange: Exchange) -> None:
+    """Give the exchange an answer that came over no connection."""
+    exchange.leave()
+    exchange.on_head(answer.status, CIMultiDictProxy(CIMultiDict(answer.headers)), None)
+    if exchange.hop.request.method != "HEAD":
+        exchange.on_body(await answer.read())
+    exchange.finish()
