@@ -257,7 +257,7 @@ async def test_a_form_goes_where_its_button_says_in_its_pages_encoding(serve, en
     site = serve({"/": html(markup, kind="text/html; charset=windows-1252")})
     async with Crawler(**QUICK) as client:
         await client.fetch((await client.fetch(site.url())).form({"q": "çay", "b": 1}))
-    assert (b"\r\n\xe7ay\r\n" if enctype else b"q=%E7ay&b=1") in site.on("/b")[0].body
+    assert (b"\r\n\xe7ay\r\n" if enctype else b"b=1&q=%E7ay") in site.on("/b")[0].body
 
 
 async def test_a_proxys_refusal_is_not_taken_for_the_sites_answer(serve):

@@ -4,7 +4,7 @@ import socket
 import ssl
 import time
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, TypeVar
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
@@ -20,6 +20,8 @@ from crawler.fetch.transport import Hop
 from crawler.job.model import Job
 from crawler.model import urls
 from crawler.model.response import Response
+
+Connector = TypeVar("Connector", bound=aiohttp.TCPConnector)
 
 _KEEP_ALIVE = 10.0  # seconds
 _MOST_IDLE_SOCKETS = 1000  # one with TLS holds about 50 KB
@@ -61,7 +63,7 @@ class Adapter(ABC):
     async def _carry(self, exchange: Exchange) -> None:
         """Connect, call `exchange.leave`, write the request, and return when the exchange ends."""
 
-    def _connector_class(self, base: type[aiohttp.TCPConnector]) -> Any:
+    def _connector_class(self, base: type[Connector]) -> type[Connector]:
         return base
 
     def _tls_for(self, url: str) -> ssl.SSLContext | bool:
@@ -71,8 +73,7 @@ class Adapter(ABC):
 
     def _may_keep(self, hop: Hop, origin: str) -> bool:
         """Whether this hop's connection is worth keeping, and there is room for it."""
-        # A kept connection may turn out stale, which costs a second try.
-        if hop.gap >= _KEEP_ALIVE or not hop.request.repeatable:
+        if hop.keep_for is None or hop.keep_for >= _KEEP_ALIVE:
             return False
         now = time.monotonic()
         renewed = self._kept.get(origin)
@@ -84,17 +85,14 @@ class Adapter(ABC):
 
     def _new_connector(self, **options: Any) -> aiohttp.TCPConnector:
         options.update(limit=0, use_dns_cache=False)
-        connector: aiohttp.TCPConnector
         if not self._socks:
             # Behind a proxy, the only name that is looked up is the proxy's own.
             resolver = _Resolver(self._addresses, guarded=not self._proxy)
-            connector = self._connector_class(aiohttp.TCPConnector)(resolver=resolver, **options)
-            return connector
+            return self._connector_class(aiohttp.TCPConnector)(resolver=resolver, **options)
         with needs_extra("socks", "A SOCKS proxy"):
             import aiohttp_socks as socks
         self._expected += (socks.ProxyError, socks.ProxyConnectionError, socks.ProxyTimeoutError)
-        connector = self._connector_class(socks.ProxyConnector).from_url(self._socks, **options)
-        return connector
+        return self._connector_class(socks.ProxyConnector).from_url(self._socks, **options)
 
 
 class _Resolver(AbstractResolver):

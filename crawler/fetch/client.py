@@ -6,7 +6,7 @@ from math import inf
 
 from multidict import CIMultiDict
 
-from crawler.errors import FetchError, Stale, Transient, Unreachable
+from crawler.errors import FetchError, Stale
 from crawler.fetch import walls
 from crawler.fetch.headers import Headers
 from crawler.fetch.hooks import Hooks, RequestHook, secrets_in
@@ -114,7 +114,10 @@ class Client:
             if request.login:
                 jar.note_login(request.login_page)
             timeout = turn.timeout or self._timeout
-            hop = Hop(url, request, headers, timeout, host.pace.gap, sending, on_head)
+            # A kept connection may turn out stale. No request risks that if it cannot be sent
+            # again, or has been already, so the free second tries come to an end.
+            keep_for = host.pace.gap if request.repeatable and not retried else None
+            hop = Hop(url, request, headers, timeout, keep_for, sending, on_head)
             response = await self._transport.send(hop)
             response.secrets = secrets
             self.traffic.add(response)
@@ -133,10 +136,8 @@ class Client:
         while True:
             turn = await self._turns.turn(url, for_robots=True, not_before=not_before)
             try:
-                response = await self.send(turn, url, PLAIN, _choose_for_robots)
-            except Stale as error:
-                if was_stale and not isinstance(error, Unreachable):
-                    raise _counted(error) from None
+                response = await self.send(turn, url, PLAIN, _choose_for_robots, was_stale)
+            except Stale:
                 was_stale = True
                 continue
             self._archive(response, PLAIN)
@@ -162,7 +163,7 @@ class Client:
             return choose(head) if choose else self._whole
 
         failures = 0
-        was_stale = False
+        retried = False
         not_before = -inf
         with self._hooks.around_fetch() as by_hook:
             while True:
@@ -174,18 +175,16 @@ class Client:
                         url,
                         request,
                         choose_for_hop,
-                        retried=failures > 0,
+                        retried,
                         on_send=on_send,
                         hooked=not by_hook,
                     )
                 except FetchError as error:
                     answer = error
-                if isinstance(answer, Stale) and not isinstance(answer, Unreachable):
-                    answer = _counted(answer) if was_stale else answer
-                    was_stale = True
                 again = self._retries.decide(answer, failures, request.repeatable)
                 if again:
                     failures += again.counts
+                    retried = True
                     not_before = clock.now() + again.wait
                     continue
                 if isinstance(answer, FetchError):
@@ -194,13 +193,8 @@ class Client:
                 if not (answer.is_redirect and request.redirects):
                     return answer, request, turn.policy
                 url, request = redirected(answer, request)
-                was_stale = False
+                retried = False
 
 
 def _choose_for_robots(head: Response) -> Intake:
     return _ROBOTS_INTAKE if head.ok else SMALL_ONLY
-
-
-def _counted(error: Stale) -> Transient:
-    """Only a request's first stale connection is free, or a server could make it endless."""
-    return Transient(error.kind, "the server hung up again")

@@ -104,9 +104,12 @@ class Exchange:
         cause = getattr(error, "strerror", None) or "the server hung up"
         if self._body is None:
             self.fail((Stale if self._may_be_stale else Transient)("connection lost", cause))
-        elif reader.ends_at_close and (error is None or reader.chunked):
-            self.finish()
-        elif not reader.chunked and self._body.is_proven_whole():
+            return
+        if reader.chunked:
+            whole = reader.ends_at_close
+        else:
+            whole = (reader.ends_at_close and error is None) or self._body.is_proven_whole()
+        if whole:
             self.finish()
         else:
             self.fail(Transient("cut body", f"the body ends early: {cause}"))

@@ -12,7 +12,7 @@ import aiohttp
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
-from crawler.fetch.adapter import Adapter
+from crawler.fetch.adapter import Adapter, Connector
 from crawler.fetch.addresses import Addresses
 from crawler.fetch.exchange import Exchange, Line
 from crawler.job.model import Job
@@ -59,8 +59,8 @@ class SessionTransport(Adapter):
             if not exchange.ended:
                 await _take_mocked(answer, exchange)
 
-    def _connector_class(self, base: type[aiohttp.TCPConnector]) -> Any:
-        class Connector(base):  # type: ignore[valid-type, misc]
+    def _connector_class(self, base: type[Connector]) -> type[Connector]:
+        class Attaching(base):  # type: ignore[valid-type, misc]
             async def connect(self, *arguments: Any, **options: Any) -> Any:
                 exchange = _connecting.get()
                 if exchange.connected:  # the session would send a GET again, outside the pace
@@ -73,7 +73,7 @@ class SessionTransport(Adapter):
                     raise
                 return connection
 
-        return Connector
+        return Attaching
 
 
 def _new_session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:

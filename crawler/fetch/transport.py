@@ -18,7 +18,7 @@ class Hop:
     request: Request  # its method and body
     headers: CIMultiDict[str]  # all but those of the connection, such as Host and Content-Length
     timeout: float  # seconds for the connection and the whole answer
-    gap: float  # how soon the host may be asked again
+    keep_for: float | None  # seconds until the connection's next use; None asks for one of its own
     on_send: Callable[[], None]
     on_head: Choose
 
