@@ -123,13 +123,14 @@ class Reader:
             if lengths:
                 self.reusable = False
             return None
-        if len(lengths) != 1 or not _LENGTH.fullmatch(lengths[0]):
+        if not lengths:
+            self._read_until_close()
+            return None
+        if len(lengths) > 1 or not _LENGTH.fullmatch(lengths[0]):
             self.reusable = False
             lengths = list({each.strip() for each in ",".join(lengths).split(",")})
-            if len(lengths) > 1:
-                raise _bad("it gives several lengths, which differ")
-            if not _LENGTH.fullmatch(lengths[0]):
-                self._read_until_close()
+            if len(lengths) > 1 or not _LENGTH.fullmatch(lengths[0]):
+                self._state = Reader._unframed
                 return None
         self._left = int(lengths[0])
         self._state = Reader._counted
@@ -139,6 +140,9 @@ class Reader:
         self.ends_at_close = True
         self.reusable = False
         self._state = Reader._uncounted
+
+    def _unframed(self, data: bytes) -> bytes:
+        raise _bad("its Content-Length is not one number")
 
     def _uncounted(self, data: bytes) -> bytes:
         self._listener.on_body(data)
@@ -215,4 +219,4 @@ def _bad(detail: str) -> FetchError:
 
 
 def _broken_chunks() -> FetchError:
-    return Transient("cut body", "its chunks are broken")
+    return _bad("its chunks are broken")
