@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         StateError,
         Walled,
     )
+    from crawler.model.record import Change
     from crawler.pages.page import Page
     from crawler.robots import Explanation, Policy, RobotsTxt
     from crawler.run.summary import Progress, Summary
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Change",
     "Crawler",
     "CrawlerError",
     "Disallowed",

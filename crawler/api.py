@@ -13,6 +13,7 @@ from crawler.job.keywords import AnyPath, Settings
 from crawler.job.model import Job
 from crawler.model import urls
 from crawler.model.patterns import Pattern, Patterns
+from crawler.model.record import Change
 from crawler.model.request import Request
 from crawler.pages.forms import Form
 from crawler.pages.options import Queueing, Sending, planned
@@ -31,6 +32,7 @@ from crawler.work.handlers import Failure, Handler, Route, check_function
 H = TypeVar("H", bound=Handler)
 StartHook = TypeVar("StartHook", bound=Callable[[], Any])
 ErrorHook = TypeVar("ErrorHook", bound=Callable[[Failure], Any])
+SinkFunction = TypeVar("SinkFunction", bound=Callable[[list[Change]], Any])
 RecordHook = TypeVar("RecordHook", bound=Callable[[dict[str, Any]], Any])
 
 
@@ -101,6 +103,18 @@ class Crawler:
         check_function(hook, "return the record")
         self.runner.handlers.on_record.append(hook)
         return hook
+
+    def sink(self, function: SinkFunction) -> SinkFunction:
+        """Give committed changes to `function`: in batches, in order, and each at least once.
+
+        The state keeps the sink's place under the function's name. The crawl waits for a slow one.
+        """
+        check_function(function, "write the changes and return")
+        name = getattr(function, "__name__", type(function).__name__)
+        if name in self.runner.handlers.sinks:
+            raise JobError(f"two sinks are named {name}; each needs a name to keep its place by")
+        self.runner.handlers.sinks[name] = function
+        return function
 
     # Crawling
 
@@ -204,4 +218,7 @@ def _crawler_in(path: Path, job: Job, job_file: Path | None) -> Crawler:
 
 
 def _request(target: str | Form, options: Queueing) -> tuple[str, Request]:
-    return planned(target if isinstance(target, Form) else checked_url(target, "the URL"), options)
+    return planned(
+        target if isinstance(target, Form) else checked_url(target, "the URL", keep_route=True),
+        options,
+    )

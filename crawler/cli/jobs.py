@@ -14,6 +14,7 @@ from crawler.cli import SETTING_FLAGS
 from crawler.errors import JobError
 from crawler.job import load
 from crawler.job.model import Job
+from crawler.model import urls
 from crawler.store import open_store
 from crawler.store.database import Database
 
@@ -39,10 +40,35 @@ def job_to_run(options: argparse.Namespace, beneath: Mapping[str, Any]) -> Job:
     """The job that `crawler run` names, with its flags laid over it."""
     settings = settings_of(options)
     if path := job_file(options.targets):
-        return load.from_file(path, settings, beneath)
-    if not options.targets and "seeds_file" not in settings:
+        job = load.from_file(path, settings, beneath)
+    elif options.targets or "seeds_file" in settings:
+        job = load.from_settings({"seeds": options.targets} | _places(settings) | settings, beneath)
+    else:
         raise JobError("give a job file or a URL, as in: crawler run https://example.com/")
-    return load.from_settings({"seeds": options.targets} | _places(settings) | settings, beneath)
+    has_own_scope = job.scope.include or job.scope.hosts or job.handlers or job.seeds_file
+    if job.output.markdown and not has_own_scope:
+        job.scope.include = _under(job.seeds)
+    return job
+
+
+def _under(seeds: list[str]) -> list[str]:
+    """Patterns for what lies under the seeds' paths, or none if that is everything.
+
+    A seed is a page in its folder. But /docs, alone at the top, is taken for a folder itself.
+    """
+    patterns = []
+    for seed in seeds:
+        path = urls.target_of(seed).partition("?")[0]
+        folder, _, name = path.rpartition("/")
+        if not folder and name and "." not in name:
+            folder = path
+        if not folder and len(seeds) == 1:
+            return []
+        # With one seed, the host may change by its redirect. With more, each keeps to its own.
+        site = urls.origin_of(seed).partition("//")[2].removeprefix("www.")
+        host = "" if len(seeds) == 1 else f"http*{site}"
+        patterns += [f"{host}{folder}/*", f"{host}{folder or '/'}"]
+    return patterns
 
 
 def job_to_ask(word: str) -> Job:

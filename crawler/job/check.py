@@ -45,9 +45,10 @@ def check(job: Job, folder: Path) -> Job:
     return job
 
 
-def checked_url(text: str, place: str) -> str:
+def checked_url(text: str, place: str, keep_route: bool = False) -> str:
+    """A typed URL in its one form. With `keep_route`, an app's #/route stays on it."""
     try:
-        return urls.typed(text)
+        return urls.typed(text, keep_route)
     except ValueError as error:
         raise JobError(f"{place}: {re.sub(r'[^/]*@', '…@', text)!r} {error}") from None
 
@@ -87,13 +88,15 @@ def _check_agent(job: Job) -> None:
 
 
 def _check_scope(job: Job) -> None:
-    job.seeds = [checked_url(seed, "seeds") for seed in job.seeds]
+    job.seeds = [checked_url(seed, "seeds", keep_route=True) for seed in job.seeds]
     job.scope.hosts = [_host(host, "scope.hosts") for host in job.scope.hosts]
     job.sites = {_host(host, "sites"): site for host, site in job.sites.items()}
     if any("*" in host for host in job.sites):
         raise JobError("sites: each table names one host, without *")
     Patterns(job.scope.include, "scope.include")
     Patterns(job.scope.exclude, "scope.exclude")
+    Patterns(job.scope.sitemap_include, "scope.sitemap_include")
+    Patterns(job.scope.sitemap_exclude, "scope.sitemap_exclude")
     Patterns(job.files.match, "files.match")
     Patterns(job.render.match, "render.match")
     for kind in job.render.skip:
@@ -112,12 +115,16 @@ def _check_paths(job: Job, folder: Path) -> None:
 
     job.seeds_file = existing(job.seeds_file, "seeds_file")
     job.handlers = existing(job.handlers, "handlers")
+    job.agent.signing_key = existing(job.agent.signing_key, "agent.signing_key")
     job.network.ca_file = existing(job.network.ca_file, "network.ca_file")
     for host, site in job.sites.items():
         site.robots = existing(site.robots, f'sites."{host}".robots')
+        site.ca_file = existing(site.ca_file, f'sites."{host}".ca_file')
     if job.output.path and job.output.path != "-":
         job.output.path = placed(job.output.path)
     job.output.warc = job.output.warc and placed(job.output.warc)
+    if job.output.markdown and job.output.markdown != "-":
+        job.output.markdown = placed(job.output.markdown)
     job.files.folder = placed(job.files.folder)
     if job.state and job.on_postgres:
         for password in re.findall(r"//[^/:]*:(.*)@", job.state) + re.findall(

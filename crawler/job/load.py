@@ -43,9 +43,11 @@ def from_file(path: Path, settings: Mapping[str, Any], beneath: Mapping[str, Any
 def for_replay(job: Job, own_output: bool) -> Job:
     """The same job with nothing to wait for. Its state and its output stand beside the real ones."""
     job = copy.deepcopy(job)
-    if job.state and not own_output and job.output.path not in (None, "-"):
-        path = Path(job.output.path or "")
-        job.output.path = str(path.with_name(f"replay-{path.name}"))
+    output = job.output
+    if job.state and not own_output and output.path and output.path != "-":
+        output.path = _beside(output.path)
+    if job.state and output.markdown:
+        output.markdown = _beside(output.markdown)
     job.politeness = Politeness(delay=0, per_host=16, per_address=1000)
     job.network.retries = 0
     job.network.retry_delay = 0
@@ -57,6 +59,10 @@ def for_replay(job: Job, own_output: bool) -> Job:
     elif job.state:
         job.state += ".replay"
     return job
+
+
+def _beside(path: str) -> str:
+    return str(Path(path).with_name(f"replay-{Path(path).name}"))
 
 
 def _read(path: Path) -> dict[str, Any]:

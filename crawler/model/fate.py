@@ -13,11 +13,12 @@ class Fate(StrEnum):
     REDIRECTED = "redirected"
     SITEMAP = "sitemap"
     FAILED = "failed"
+    GONE = "gone"  # an earlier run found a page here, and now it answers 404 or 410
     REFUSED = "refused"  # by robots.txt or the address guard
     SKIPPED = "skipped"  # by the job's scope, or as a trap
 
 
-PAGE_FATES = (Fate.DONE, Fate.WITHHELD, Fate.FAILED)  # what page limits count
+PAGE_FATES = (Fate.DONE, Fate.WITHHELD, Fate.FAILED, Fate.GONE)  # what page limits count
 
 # Kinds of failure.
 HANDLER_FAILED = "handler failed"
@@ -30,6 +31,7 @@ OUR_FAILURES = {HANDLER_FAILED, MISSING_FIELD, LOGIN_FAILED, LoggedOut.kind, Wal
 # Kinds of a page that is done, though not in full.
 NOT_DOWNLOADED = "not downloaded"
 NOT_EXTRACTED = "not read by [[extract]]"
+COPY = "copy"
 NOFOLLOW = "marked nofollow"
 TOO_MANY_LINKS = "too many links"
 

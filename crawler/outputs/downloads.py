@@ -12,6 +12,7 @@ from crawler.errors import StateError
 from crawler.model.request import Request
 from crawler.model.response import Response
 
+FILE_PATIENCE = 20  # times network.timeout, for a download or a sitemap
 _SUFFIX = re.compile(r"\.[a-z0-9]{1,8}\Z")
 _VAGUE_TYPES = ("application/octet-stream", "text/plain")  # what servers call the unknown
 _SCRIPTS = ("", ".php", ".asp", ".aspx", ".ashx", ".axd", ".jsp", ".cfm", ".cgi", ".do", ".action")

@@ -13,9 +13,10 @@ from crawler.model.fate import PAGE_FATES, Fate
 from crawler.model.request import Request
 from crawler.outputs.writer import Outputs
 from crawler.run.engine import Engine
+from crawler.run.sinks import Sink
 from crawler.run.summarising import summarise
 from crawler.run.summary import FINISHED, Summary
-from crawler.store import queries
+from crawler.store import history, queries, records
 from crawler.store.database import Database
 from crawler.support.threads import in_thread
 from crawler.work.calls import Calls, traceback_of
@@ -63,6 +64,11 @@ class Course:
         self._seeds = list(seeds)
         self._calls = Calls(engine.job)
         self._outputs = Outputs(engine.db, engine.job, writing=not start.helper)
+        # A replay is a trial, so it leaves the sinks alone as it does the output.
+        sinks = {} if start.replay else hooks.sinks
+        self._sinks = [Sink(name, sink, engine, self._calls) for name, sink in sinks.items()]
+        self._feeding: list[asyncio.Task[None]] = []
+        self._sink_failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._stopped = asyncio.Event()
         self._ending = FINISHED
         self._settled_before = 0
@@ -94,13 +100,23 @@ class Course:
             except (asyncio.CancelledError, CrawlerError):
                 await despite_cancellation(self._save)
                 raise
-            await despite_cancellation(self._save)
+            else:
+                await despite_cancellation(self._save)
+                await self._end_sinks()
+            finally:
+                for task in self._feeding:
+                    task.cancel()
         return await in_thread(self._db.write, self._conclude, time.monotonic() - began)
 
     async def _work_until_stopped(self) -> None:
         working = asyncio.create_task(self._work())
         stopped = asyncio.create_task(self._stopped.wait())
-        endings: list[asyncio.Future[Any]] = [working, stopped, self._engine.crash]
+        endings: list[asyncio.Future[Any]] = [
+            working,
+            stopped,
+            self._engine.crash,
+            self._sink_failure,
+        ]
         try:
             ended, _ = await asyncio.wait(
                 endings, timeout=self._job.limits.seconds, return_when=asyncio.FIRST_COMPLETED
@@ -125,9 +141,31 @@ class Course:
         for hook in self._hooks.on_start:
             await self._run_start_hook(hook)
         await engine.add_seeds(self._seeds)
+        self._feeding = [asyncio.create_task(self._feed(sink)) for sink in self._sinks]
         engine.begin_crawling(start.workers)
         while not await engine.finishes_within(_OUTPUT_INTERVAL):
             await in_thread(self._outputs.advance, False)
+            if self._sinks:
+                behind = any([await sink.is_behind() for sink in self._sinks])
+                getattr(engine, "hold_back", bool)(behind)
+        await in_thread(records.settle_keys, self._db)
+        for sink in self._sinks:
+            await sink.caught_up()
+
+    async def _feed(self, sink: Sink) -> None:
+        try:
+            await sink.run()
+        except Exception as error:
+            if not self._sink_failure.done():
+                self._sink_failure.set_exception(error)
+
+    async def _end_sinks(self) -> None:
+        """Give the sinks what the last pages of a stopped run brought."""
+        for sink in self._sinks:
+            sink.end()
+        await asyncio.gather(*self._feeding)
+        if self._sink_failure.done():
+            self._sink_failure.result()
 
     async def _run_start_hook(self, hook: Callable[[], Any]) -> None:
         try:
@@ -146,9 +184,11 @@ class Course:
     def _conclude(self, db: Database, seconds: float) -> Summary:
         summary = summarise(db, self._job, self._ending, seconds, self._settled_before)
         if self._ending == FINISHED:
-            db.set("ended", 1)
+            history.end(db, summary.complete)
             if self._is_at_page_limit(summary):
                 summary.ending = "limits.pages"
+        if self._start.replay and self._hooks.sinks:
+            summary.notes.append("a replay gives nothing to the job's sinks")
         return summary
 
     def _is_at_page_limit(self, summary: Summary) -> bool:

@@ -2,11 +2,13 @@
 
 import asyncio
 from dataclasses import replace
+from pathlib import Path
 
 from crawler.errors import JobError
 from crawler.job import load
 from crawler.job.model import Job
 from crawler.model.request import Request
+from crawler.outputs.writer import paths_of, refuse_existing
 from crawler.run.course import Course, Start, despite_cancellation
 from crawler.run.engine import Engine
 from crawler.run.summary import Summary
@@ -90,7 +92,7 @@ class Runner:
         return await self._course.run()
 
     async def _open(self, job: Job, crawling: bool, replay: str | None = None) -> Engine:
-        extractors_of(job)  # a bad selector is refused before the state is touched
+        _refuse_if_unfit(job, crawling)
         self._loop = asyncio.get_running_loop()
         engine = self.engine = Engine(job, self.handlers, replay)
         try:
@@ -99,3 +101,12 @@ class Runner:
             self.engine = None
             raise
         return engine
+
+
+def _refuse_if_unfit(job: Job, crawling: bool) -> None:
+    """Raise JobError for bad selectors and outputs, before the state is touched."""
+    extractors_of(job)
+    paths_of(job)
+    has_state = job.on_postgres or (job.state and Path(job.state).exists())
+    if crawling and not has_state:
+        refuse_existing(job)

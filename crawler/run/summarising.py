@@ -49,15 +49,13 @@ def summarise(db: Database, job: Job, ending: str, seconds: float, settled_befor
         outputs=["standard output" if path == "-" else path for path in paths_of(job)],
         left=[(host, count, why) for host, count, why, _ in parked],
         troubled=any(troubled for *_, troubled in parked),
+        changes=queries.changes(db),
         counters=_counters(notes),
         responses=total.answers,
         bytes=total.bytes,
         mean_response_seconds=total.seconds / max(total.answers, 1),
         slowest_response_seconds=total.slowest,
     )
-    if db.get("generation"):
-        summary.changes = dict.fromkeys(("new", "changed", "unchanged", "gone"), 0)
-        summary.changes |= queries.changes(db)
     summary.examples = _examples(db, job, summary.fates)
     for host, seed in queries.moved(db):
         summary.notes.append(f"the seed on {seed} redirects to {host}, which joined the scope")
@@ -80,8 +78,6 @@ def _examples(
     examples = {}
     for fate in WITH_EXAMPLES:
         for kind in filter(None, fates.get(fate, {})):
-            if fate == Fate.DONE:
-                continue
             url, reason = queries.example(db, fate, kind)
             examples[kind] = (job.hide(url), job.hide(reason))
     return examples

@@ -12,6 +12,7 @@ SHOWN = 5  # examples of a fate, and hosts with URLs left
 _LABELS = {
     Fate.DONE: "Of those",
     Fate.FAILED: "Failed",
+    Fate.GONE: "Gone",
     Fate.REFUSED: "Refused",
     Fate.WITHHELD: "Withheld",
     Fate.SKIPPED: "Skipped",
@@ -87,7 +88,7 @@ class Summary:
             return True
         if self.troubled or self.count(Fate.HELD):
             return False
-        return self.pages + self.count(Fate.WITHHELD) > 0
+        return self.pages + self.count(Fate.WITHHELD) + self.count(Fate.GONE) > 0
 
     def __str__(self) -> str:
         rows = [row for fate in _LABELS for row in self._fate_rows(fate)]

@@ -3,13 +3,14 @@
 import inspect
 from collections.abc import Awaitable, Callable, Container
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from crawler.model.patterns import Patterns
+from crawler.model.record import Change
 from crawler.model.request import Request
 from crawler.pages.page import Page
 from crawler.work.calls import running
+from crawler.work.sources import files_behind
 
 fetched = running
 
@@ -45,7 +46,7 @@ class Handlers:
     on_error: list[Callable[[Failure], Any]] = field(default_factory=list)
     on_record: list[Callable[[dict[str, Any]], Any]] = field(default_factory=list)
     before_request: list[Any] = field(default_factory=list)
-    sinks: list[Callable[[list[Any]], Any]] = field(default_factory=list)
+    sinks: dict[str, Callable[[list[Change]], Any]] = field(default_factory=dict)  # by name
     # Sees every final answer, for as long as it likes.
     tap: Callable[[Page], Awaitable[None]] | None = None
 
@@ -62,12 +63,9 @@ class Handlers:
         return None
 
     def source_files(self) -> list[str]:
-        """The files of the functions that make records. When one changes, so may the records."""
+        """The files of the code that makes records. When one changes, so may the records."""
         routes = (*self.by_pattern, *self.by_name.values())
-        functions: list[object] = [*(route.handler for route in routes), *self.on_record]
-        codes = [getattr(function, "__code__", None) for function in functions]
-        names = {code.co_filename for code in codes if code}
-        return sorted(name for name in names if Path(name).is_file())
+        return files_behind([*(route.handler for route in routes), *self.on_record])
 
     def check_route(self, name: str | None) -> None:
         if name and name not in self.by_name:

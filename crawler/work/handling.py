@@ -20,6 +20,7 @@ from crawler.model.request import Request
 from crawler.model.response import HTML_TYPES, Response
 from crawler.outputs.downloads import Download
 from crawler.pages.extract import Extractor
+from crawler.pages.fingerprint import fingerprint
 from crawler.pages.page import Page
 from crawler.robots import signals
 from crawler.schedule.turns import Turn
@@ -90,8 +91,8 @@ class Handling:
             modified=queued.modified,
             digest=queued.digest,
         )
-        if self._job.agent.purpose and self._is_refused(self._page(turn, queued, response)):
-            self._withhold(outcome)
+        if self._job.agent.purpose:
+            self._heed_purpose(self._page(turn, queued, response), outcome)
         return outcome
 
     async def read(
@@ -106,9 +107,9 @@ class Handling:
         if len(page.body) < _SMALL_PAGE and self._in_step < _MOST_IN_STEP and page.is_html:
             await self._parse_in_step(page)
         outcome = _verdict(queued, response, download)
-        if self._job.agent.purpose and self._is_refused(page):
-            self._withhold(outcome)
-        elif outcome.records is not None:
+        if self._job.agent.purpose:
+            self._heed_purpose(page, outcome)
+        if outcome.fate != Fate.WITHHELD and outcome.records is not None:
             page.file = download.keep() if download else None
             await self._show_and_handle(page, outcome, response)
         self._following.add_requests(page, outcome)
@@ -140,14 +141,21 @@ class Handling:
         finally:
             self._in_step -= 1
 
-    def _is_refused(self, page: Page) -> bool:
-        return signals.refuses(page.usage, self._job.agent.purpose or "")
+    def _heed_purpose(self, page: Page, outcome: Outcome) -> None:
+        """Withhold a page whose site refuses the job's purpose.
 
-    def _withhold(self, outcome: Outcome) -> None:
-        """The page loses its records, and its validators, so that a refresh reads it anew."""
+        It loses its records, and its validators too, so that a refresh reads it anew.
+        """
+        purpose = self._job.agent.purpose or ""
+        if signals.refuses(page.usage, purpose):
+            outcome.kind = "purpose refused"
+            outcome.reason = f"the site refuses the use {purpose}"
+        elif purpose == "search" and outcome.fate == Fate.DONE and "noindex" in page.directives:
+            outcome.kind = "noindex"
+            outcome.reason = "it says noindex, and the job's purpose is search"
+        else:
+            return
         outcome.fate = Fate.WITHHELD
-        outcome.kind = "purpose refused"
-        outcome.reason = f"the site refuses the use {self._job.agent.purpose}"
         outcome.digest = outcome.queued.digest and GONE
         outcome.etag = outcome.modified = None
         if outcome.status == 304:
@@ -190,11 +198,12 @@ class Handling:
             has_fetched = call.has_fetched
         if self._hooks.tap:
             await self._hooks.tap(page)
-        await self._take_records(page, outcome)
+        await self._take_records(page, outcome, response)
         if page.requests:
             self._logins.count(page, request)
         if response.ok and (page.tab or has_fetched or (page.requests and logins.asked_by(page))):
-            _distrust_validators(page, outcome)
+            # It gave more than its own body holds, so a refresh must handle it even if unchanged.
+            outcome.etag = outcome.modified = None
 
     async def _run(self, route: Route | None, page: Page, outcome: Outcome) -> None:
         self._hooks.check_route(outcome.queued.request.route)
@@ -205,10 +214,18 @@ class Handling:
         for _, request in page.requests:
             self._hooks.check_route(request.route)
 
-    async def _take_records(self, page: Page, outcome: Outcome) -> None:
+    async def _take_records(self, page: Page, outcome: Outcome, response: Response) -> None:
         outcome.records = page.emitted
         if self._is_plain and not page.emitted and self._keeps_records and outcome.digest != GONE:
-            outcome.records = [self._recording.default_record(page)]
+            is_html = response.ok and page.is_html and not (response.unread or page.file)
+            content = fingerprint(page) if is_html else outcome.digest or 0
+            outcome.records = [self._recording.default_record(page, content)]
+        elif page.file:
+            outcome.download = self._recording.download_record(
+                page.url, page.file, outcome.digest or 0
+            )
+        if self._job.output.markdown and response.ok and page.is_html and not page.file:
+            outcome.document = self._recording.document(page)
         if self._hooks.on_record:
             with Call():
                 await self._recording.apply_hooks(page, outcome)
@@ -230,6 +247,7 @@ def _verdict(queued: QueuedUrl, response: Response, download: Download | None) -
         outcome.reason = f"it answered {outcome.kind}"
         was_there = queued.digest is not None
         if was_there and response.status in (404, 410):
+            outcome.fate = Fate.GONE
             outcome.digest = GONE
         elif was_there:
             outcome.records = None  # this is no proof that it is gone
@@ -248,15 +266,6 @@ def _verdict(queued: QueuedUrl, response: Response, download: Download | None) -
     else:
         outcome.digest = 1 + zlib.crc32(response.body)
     return outcome
-
-
-def _distrust_validators(page: Page, outcome: Outcome) -> None:
-    """The page gave more than its own body holds, so a refresh must handle it even if unchanged."""
-    outcome.etag = outcome.modified = None
-    checksum = zlib.crc32(page.body)
-    for record in page.emitted:
-        checksum = zlib.crc32(record.body.encode(), checksum)
-    outcome.digest = 1 + checksum
 
 
 def _looks_like_records(result: object) -> bool:

@@ -1,9 +1,11 @@
 """A page's records: from the job's fields, by default, and through the user's record hooks."""
 
 import inspect
+import zlib
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -82,9 +84,14 @@ class Recording:
         del page.emitted[before:]
         return False
 
-    def default_record(self, page: Page) -> Record:
-        """The record of a job with no handler and no fields."""
+    def default_record(self, page: Page, content: int) -> Record:
+        """The record of a job with no handler and no fields. `content` is a hash of the page's.
+
+        It has changed if what the page says has, not if only the time or the way to it differs.
+        """
         hide = self._job.hide_in_url
+        directives = sorted(map(printable, page.directives))
+        canonical = page.canonical
         record = {
             "url": hide(page.url),
             "status": page.status,
@@ -93,12 +100,30 @@ class Recording:
             "depth": page.depth,
             "referrer": page.referrer and hide(page.referrer),
             "fetched_at": datetime.now(UTC),
-            "directives": sorted(map(printable, page.directives)),
+            "directives": directives,
             "usage": page.usage,
+            "canonical": canonical and hide(canonical),
+            "duplicate_of": page.duplicate_of and hide(page.duplicate_of),
         }
         if page.file:
-            record["file"] = page.file.relative_to(self._job.files.folder).as_posix()
-        return Record(encode_record(record).decode())
+            record["file"] = self._name_of(page.file)
+        said = (page.status, page.content_type, page.title, directives, page.usage)
+        digest = content ^ zlib.crc32(encode_record(said))
+        return Record(encode_record(record).decode(), digest=digest)
+
+    def download_record(self, url: str, file: Path, checksum: int) -> Record:
+        """What the changes say of a download that has no record of its own."""
+        record = {"url": self._job.hide_in_url(url), "file": self._name_of(file)}
+        return Record(encode_record(record).decode(), digest=checksum)
+
+    def document(self, page: Page) -> Record | None:
+        """The page for the Markdown folder."""
+        from crawler.outputs.markdown import document_of
+
+        return document_of(page, self._job.hide_in_url)
+
+    def _name_of(self, file: Path) -> str:
+        return file.relative_to(self._job.files.folder).as_posix()
 
     async def apply_hooks(self, page: Page, outcome: Outcome) -> None:
         """Pass the outcome's records through each record hook in turn, and count those dropped."""

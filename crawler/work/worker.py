@@ -15,7 +15,7 @@ from crawler.model.outcome import Outcome
 from crawler.model.queued import QueuedUrl
 from crawler.model.request import Request
 from crawler.model.response import SMALL_ONLY, Intake, Response
-from crawler.outputs.downloads import Download, is_kept
+from crawler.outputs.downloads import FILE_PATIENCE, Download, is_kept
 from crawler.pages.page import Page
 from crawler.pages.sitemaps import MOST_BYTES as MOST_SITEMAP_BYTES
 from crawler.schedule.host import Host
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
 
 # Bytes of bodies that are being handled. With its tree and its text, a page takes ten times that.
 MOST_IN_HAND = 16_000_000
-_FILE_PATIENCE = 20  # times network.timeout, for a download or a sitemap
 
 
 class _Arrival:
@@ -61,9 +60,9 @@ class _Arrival:
         if head.ok and request.kind == "file":
             path = self._handling.following.file_path(head.url, request)
             self.download = Download(path, head, request)
-            return Intake(limits.file_bytes, sink=self.download.write, patience=_FILE_PATIENCE)
+            return Intake(limits.file_bytes, sink=self.download.write, patience=FILE_PATIENCE)
         if head.ok and request.kind == "sitemap":
-            return Intake(MOST_SITEMAP_BYTES, sink=self.body.write, patience=_FILE_PATIENCE)
+            return Intake(MOST_SITEMAP_BYTES, sink=self.body.write, patience=FILE_PATIENCE)
         is_seed = self._queued.depth == 0 and not (request.route or request.render)
         if head.ok and is_seed and sitemaps.may_be_listing(head):
             self.may_be_listing = True
@@ -143,6 +142,10 @@ class Worker:
     async def fetch(self, url: str, request: Request) -> Page:
         assert self._fetching
         return await self._fetching.fetch(url, request)
+
+    async def tell_of(self, failure: Outcome) -> None:
+        """Run the error hooks for a URL that has failed with no attempt, as on a dead name."""
+        await self._failures.tell(failure)
 
     def _conditional(self, queued: QueuedUrl) -> Request:
         """The URL's request, asking for the body only if it has changed."""
