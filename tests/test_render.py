@@ -12,12 +12,13 @@ import pytest
 from crawler import Crawler
 
 from commands import QUICK
-from web import answer, data, html, least_gap, moved, numbered, page
+from web import Answer, answer, data, html, least_gap, moved, numbered, page
 
 pytestmark = pytest.mark.usefixtures("chromium")
 RULES = answer("User-agent: *\nDisallow: /private")
 BUILT = """<script src=/app.js></script><img src=/a.png><body><script>
-fetch("/api").then(r => r.json()).then(name => document.body.innerHTML = `<h1>${name}</h1><a href=/found>a</a>`)
+fetch("/api").then(r => r.json())
+.then(name => document.body.innerHTML = `<h1>${name}</h1><a href=/found>a</a>`)
 </script>"""
 
 
@@ -57,18 +58,24 @@ async def test_every_request_of_the_browser_passes_the_gate_the_pace_and_the_gua
     inner = serve()
     with socket.create_server(("127.0.0.1", 0)) as bystander:
         port = bystander.getsockname()[1]
-        markup = f"""<script src=/private/js></script><iframe src=/frame></iframe><iframe src=/private/frame></iframe>
-        <link rel=prefetch href=/private/prefetch><link rel=preconnect href=http://127.0.0.1:{port}><script>
-        for (const url of ["/ok", "/private/xhr", "/hop", "{inner.url()}"]) fetch(url).catch(() => 0)
-        new Worker("/worker.js"); new WebSocket("ws://127.0.0.1:{port}/"); new EventSource("/private/events")
-        navigator.sendBeacon("/private/beacon"); navigator.serviceWorker?.register("/private/sw.js")
+        markup = f"""<script src=/private/js></script><iframe src=/frame></iframe>
+        <iframe src=/private/frame></iframe>
+        <link rel=prefetch href=/private/prefetch>
+        <link rel=preconnect href=http://127.0.0.1:{port}><script>
+        for (const url of ["/ok", "/private/xhr", "/hop", "{inner.url()}"])
+            fetch(url).catch(() => 0)
+        new Worker("/worker.js"); new WebSocket("ws://127.0.0.1:{port}/")
+        new EventSource("/private/events")
+        navigator.sendBeacon("/private/beacon")
+        navigator.serviceWorker?.register("/private/sw.js")
         window.open("/private/popup")</script>"""
         site = serve({"/robots.txt": RULES, "/": html(markup), "/hop": moved("/private/target")})
         site.routes["/frame"] = html(
             "<script>fetch('/from-frame'); fetch('/private/from-frame')</script>"
         )
         site.routes["/worker.js"] = script(
-            f"fetch('/from-worker'); fetch('/private/from-worker'); new WebSocket('ws://127.0.0.1:{port}/')"
+            f"fetch('/from-worker'); fetch('/private/from-worker');"
+            f"new WebSocket('ws://127.0.0.1:{port}/')"
         )
         summary = await make(
             site.url(), token="TeaBot", delay=0.05, follow_links=False, render={"match": "/"}
@@ -99,7 +106,8 @@ async def test_waiting_for_the_pace_does_not_count_against_the_page(serve, make,
 
 
 async def test_a_handler_can_drive_the_browser_with_the_crawls_cookies(serve, make, folder):
-    click = "document.cookie = 'js=2'; fetch('/api').then(r => r.text()).then(t => document.body.innerHTML = `<p>${t}`)"
+    click = """document.cookie = 'js=2';
+    fetch('/api').then(r => r.text()).then(t => document.body.innerHTML = `<p>${t}`)"""
     site = serve(
         {
             "/": page("/app", Set_Cookie="id=1"),
@@ -197,7 +205,8 @@ def test_no_browser_outlives_the_crawler(serve, folder, number):
 
 
 def test_a_job_that_renders_nothing_loads_no_browser(serve):
-    source = f"import sys, crawler; crawler.Crawler({serve().url()!r}, delay=0).run(); print('playwright' in sys.modules)"
+    run = f"crawler.Crawler({serve().url()!r}, delay=0).run()"
+    source = f"import sys, crawler; {run}; print('playwright' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", source], text=True) == "False\n"
 
 
@@ -240,3 +249,95 @@ async def test_playwrights_own_http_client_is_no_way_round_the_gate(serve, make)
     assert site.pages == ["/", "/a"]
     assert summary.fates.get("failed") == {"handler failed": 1}
     assert "use crawler.fetch" in str(summary)
+
+
+async def built(make, site, read, path="/", **settings):
+    """What `read` gives for the seed, once the browser has built it, and the summary."""
+    job = make(site.url(path), follow_links=False, retries=0, **settings)
+    found = []
+
+    @job.on(render=True)
+    async def handle(each):
+        found.append(read(each))
+
+    summary = await job.crawl()
+    assert len(found) == 1, str(summary)
+    return found[0], summary
+
+
+async def test_an_open_event_stream_gives_its_first_events_and_fails_nothing(serve, make):
+    def stream():
+        yield b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\ndata: Assam\n\ndata: Se"
+        site.closing.wait(60)
+
+    listen = "new EventSource('/events').onmessage = e => document.title += e.data"
+    site = serve({"/": html(f"<script>{listen}</script>"), "/events": Answer(raw=stream())})
+    title, _ = await built(make, site, lambda each: each.title)
+    assert title == "Assam"
+
+
+async def test_a_long_poll_makes_way_and_is_named_in_the_summary(serve, make):
+    source = """(async () => { for (;;) await fetch('/poll').catch(() => 0) })()
+    setTimeout(() => fetch('/api').then(r => r.json()).then(name => document.title = name), 100)"""
+    routes = {"/poll": data(0, after=60), "/api": data("Assam")}
+    site = serve({"/": html(f"<script>{source}</script>"), **routes})
+    title, summary = await built(make, site, lambda each: each.title, timeout=6)
+    assert title == "Assam"
+    assert site.counts["/poll"] == 1
+    assert "a request of theirs was still open" in str(summary)
+
+
+async def test_shadow_roots_are_content_and_noscript_is_not(serve, make):
+    markup = """<main><noscript>Turn on scripts</noscript><tea-card><b slot=name>Assam</b>unseen
+    </tea-card></main><script>customElements.define("tea-card", class extends HTMLElement {
+      constructor() {
+        super()
+        this.attachShadow({mode: "open"}).innerHTML =
+          "<h2>Tea: <slot name=name>none</slot></h2><slot name=price>free</slot> <a href=/in>in</a>"
+      }})</script>"""
+    site = serve({"/": html(markup)})
+    shown, _ = await built(make, site, lambda each: each)
+    assert shown.get("main") == "Tea: Assam free in"
+    assert shown.links == [site.url("/in")]
+
+
+async def test_a_built_page_keeps_its_forms_and_its_encoding(serve, make):
+    markup = """<table><form action=/go><tr><td><input name=q value=чай><input name=id>
+    <input name=childNodes><input name=localName></td></tr></form></table>
+    <form><input name=childNodes><input name=shadowRoot><p>in</p></form><a href=/?чай></a>"""
+    site = serve({"/": answer(markup.encode("cp1251"), kind="text/html; charset=windows-1251")})
+    shown, _ = await built(make, site, lambda each: each)
+    assert shown.links == [site.url("/?%F7%E0%E9")]
+    assert shown.form().encoded()[0] == site.url("/go?q=%F7%E0%E9&id=&childNodes=&localName=")
+    assert shown.get("form p") == "in"
+
+
+async def test_a_seed_keeps_its_route_through_a_redirect(serve, make, folder):
+    site = serve({"/": html("<script>document.title = location.hash</script>"), "/old": moved("/")})
+    await make(site.url("/#/tea"), site.url("/old#!cups"), render={"match": "/"}).crawl()
+    titles = {record["url"]: record["title"] for record in folder.records()}
+    assert titles == {site.url("/#/tea"): "#/tea", site.url("/#!cups"): "#!cups"}
+    assert sorted(site.pages) == ["/", "/", "/old"]
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+async def test_a_redirected_module_finds_its_imports(serve, make, elsewhere):
+    shared = {"kind": "text/javascript", "Access_Control_Allow_Origin": "*"}
+    routes = {
+        "/app.js": moved("/v2/app.js"),
+        "/v2/app.js": answer("import name from './name.js'; document.title = name", **shared),
+        "/v2/name.js": answer("export default 'Assam'", **shared),
+    }
+    site = serve(routes)
+    library = serve(routes) if elsewhere else site
+    site.routes["/"] = html(f"<script type=module src={library.url('/app.js')}></script>")
+    title, _ = await built(make, site, lambda each: each.title, allow_private=True)
+    assert title == "Assam"
+    assert library.counts["/v2/app.js"] == 1
+
+
+async def test_a_cookie_that_a_script_deletes_is_no_longer_sent(serve, make):
+    source = "document.cookie = 'a=; max-age=0'; fetch('/api')"
+    site = serve({"/": html(f"<script>{source}</script>", Set_Cookie=["a=1", "b=2"])})
+    await built(make, site, lambda each: each)
+    assert site.on("/api")[0].headers["Cookie"] == "b=2"
