@@ -4,13 +4,16 @@
   // In a document with no window, a copy loads nothing and runs nothing.
   const inert = document.implementation.createHTMLDocument("");
 
+  // A form's controls hide its own properties, if they have the same names.
+  const childNodes = Object.getOwnPropertyDescriptor(Node.prototype, "childNodes").get;
+
   const shownChildren = (node) => {
-    if (node.shadowRoot) {
+    if (node.shadowRoot instanceof ShadowRoot) {
       const data = node.querySelectorAll(":scope > script");
       return [...node.shadowRoot.childNodes, ...[...data].filter((each) => !each.assignedSlot)];
     }
     const assigned = node instanceof HTMLSlotElement ? node.assignedNodes() : [];
-    return assigned.length ? assigned : node.childNodes;
+    return assigned.length ? assigned : childNodes.call(node);
   };
 
   const root = inert.importNode(document.documentElement, false);

@@ -24,8 +24,12 @@ from crawler.render.cookies import Cookies
 from crawler.support import clock
 
 MOST_REQUESTS = 500  # of one page
-_OURS_TO_SET = re.compile("host|cookie|user-agent|accept-encoding|content-length|connection|sec-.*|:.*")
-_NOT_FOR_THE_TAB = re.compile("content-encoding|content-length|transfer-encoding|set-cookie|alt-svc")
+_OURS_TO_SET = re.compile(
+    "host|cookie|user-agent|accept-encoding|content-length|connection|sec-.*|:.*"
+)
+_NOT_FOR_THE_TAB = re.compile(
+    "content-encoding|content-length|transfer-encoding|set-cookie|alt-svc"
+)
 _ASSETS = ("script", "stylesheet")
 _DATA = ("xhr", "fetch", "eventsource")
 _LISTENING = 2.0  # seconds, to an EventSource
@@ -249,7 +253,9 @@ class Traffic:
         if response.url == urls.without_route(request.url):
             return False
         frame = request.frame
-        return frame.page == self._page and frame.url.split("/")[:3] == frame.page.url.split("/")[:3]
+        return (
+            frame.page == self._page and frame.url.split("/")[:3] == frame.page.url.split("/")[:3]
+        )
 
     async def _redirect(self, route: Route, response: Response) -> None:
         self._redirected[response.url] = response
