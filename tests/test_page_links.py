@@ -14,7 +14,7 @@ def paths(found):
 def test_the_next_page_is_a_link_and_a_style_sheet_is_not():
     markup = '<link rel="Next prefetch" href=/2><link rel=stylesheet href=/s><area href=/m#x>'
     page = Page.from_string(markup, headers={"Link": '</3>; rel="next", </4>; rel=last'})
-    assert paths(page.links) == ["/m", "/2", "/3"]
+    assert paths(page.links) == ["/2", "/m", "/3"]
 
 
 def test_links_in_a_declared_shadow_root_count():
@@ -28,7 +28,7 @@ def test_a_link_is_nofollow_only_if_it_is_so_everywhere():
         <a href=c rel=noopener></a><area href=d rel=nofollow>"""
     )
     assert page.nofollow == {"b", "d"}
-    assert page.references == ["a", "b", "c", "d"]
+    assert sorted(page.references) == ["a", "b", "c", "d"]
 
 
 @pytest.mark.parametrize(

@@ -124,6 +124,24 @@ def test_a_comment_and_a_prefixed_tag_have_text(page):
     assert page.get("//fb:like") == "7"
 
 
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("<a><h2>Assam</h2>tea</a>", "Assam tea"),
+        ("<table><caption>Teas</caption><td>a<p>b</p>c<td>d</table>", "Teas a b c d"),
+        ("<ol><li>a<li>b</ol>", "a b"),
+        ("<select><option>S<option>M</select>", "S M"),
+        ("<pre>a<br>b</pre>", "a b"),
+        ("T<b>e</b><style>p {}</style>a<template>x</template><!-- y -->", "Tea"),
+        ("<p><template shadowrootmode=open>in</template>", "in"),
+    ],
+)
+def test_text_has_what_a_reader_sees_and_words_stay_apart(markup, text):
+    page = Page.from_string(f"<title>unseen</title><main>{markup}</main>")
+    assert page.get("main") == text
+    assert page.get("::text") == text
+
+
 def test_a_default_stands_in_for_no_match(page):
     assert page.get("h1", default="") == ""
     assert page.get("img", default="x") == ""

@@ -15,7 +15,6 @@ from crawler.pages import encodings
 from crawler.pages.forms import MULTIPART, PLAIN_TEXT, URLENCODED, Form, entries
 from crawler.pages.queries import css
 
-PASSWORD_FIELD = "input[type=password i]"
 _CONTROLS = ("input", "select", "textarea", "button")
 _SPACES = re.compile(r"[ \t\r\n\f]+")
 _COLOR = re.compile(r"#[0-9a-f]{6}")

@@ -33,10 +33,6 @@ class Form:
     def __repr__(self) -> str:  # without the values, which may be passwords
         return f"<Form {self.method} {self.url} {[name for name, _ in self.fields]}>"
 
-    @property
-    def multipart(self) -> bool:
-        return self.enctype == MULTIPART
-
     def encoded(self) -> tuple[str, bytes, str | None]:
         """The URL, the body and the Content-Type. A GET has its fields in the URL."""
         pairs = [(self._bytes(name), self._bytes(value)) for name, value in entries(self.fields)]

@@ -1,17 +1,13 @@
 """Where a page leads, as a browser reads it. This runs for every page, so it is kept lean."""
 
 import re
-from collections import Counter
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from msgspec import Struct
 from multidict import CIMultiDictProxy
-from turbohtml import Document, Element, Namespace, XPath
+from turbohtml import Document, Element, Namespace
 
-_HREFS = XPath("//a/@href")
-_RELS = XPath("//a/@rel")
-_EMBEDDED = XPath("//img/@src | //source/@src | //video/@src | //audio/@src | //embed/@src")
-_OUTLINED = ("title", "meta", "link", "base", "area", "frame", "iframe")
+_OUTLINED = ("a", "title", "meta", "link", "base", "area", "frame", "iframe")
 _IDLE_RELS = frozenset([None, "stylesheet", "prev", "icon", "preload", "alternate", "search"])
 _LINK_HEADER = re.compile(r'<([^<>]*)>((?:[^,"<]|"[^"]*")*)')
 _PARAMETER = re.compile(r';\s*([\w*-]+)\s*=\s*(?:"([^"]*)"|([^\s;]*))')
@@ -35,34 +31,53 @@ class Outline(Struct, gc=False):
     canonical: str | None = None
     refresh: str | None = None  # the content of <meta http-equiv=refresh>
     metas: list[tuple[str, str]] = []
-    references: list[str] = []  # frames and <link rel=next>
-    areas: list[Element] = []
+    references: list[str] = []  # less their fragments
+    nofollow: list[str] = []  # the same, of the links that say rel=nofollow
 
 
 def outline(document: Document) -> Outline:
+    """One walk does it all, because walking the tree costs more than what is done on the way."""
     found = Outline()
+    references = found.references
     for element in document.iter_elements(_OUTLINED):
         tag = element.tag
-        if tag == "link":
+        if tag == "a" or tag == "area":
+            href = element.attr("href")
+            if href is None:
+                continue
+            rel = element.attr("rel")
+            if rel and "nofollow" in rel.lower().split():
+                found.nofollow.append(href.partition("#")[0])
+            else:
+                references.append(href.partition("#")[0])
+        elif tag == "link":
             if element.attr("rel") not in _IDLE_RELS:
                 _note_link(found, element)
         elif tag == "meta":
-            name = element.attr("name")
-            if name:
-                found.metas.append((name, element.attr("content") or ""))
-            elif found.refresh is None and is_refresh(element):
-                found.refresh = element.attr("content")
-        elif tag == "title":
-            if found.title is None and element.namespace is Namespace.HTML:
-                found.title = " ".join(element.text.split())
-        elif tag == "base":
-            if found.base is None:
-                found.base = element.attr("href")
-        elif tag == "area":
-            found.areas.append(element)
-        elif element.attr("src"):
-            found.references.append(element.attr("src") or "")
+            _note_meta(found, element)
+        else:
+            _note_other(found, element)
     return found
+
+
+def _note_meta(found: Outline, meta: Element) -> None:
+    name = meta.attr("name")
+    if name:
+        found.metas.append((name, meta.attr("content") or ""))
+    elif found.refresh is None and _is_refresh(meta):
+        found.refresh = meta.attr("content")
+
+
+def _note_other(found: Outline, element: Element) -> None:
+    tag = element.tag
+    if tag == "title":
+        if found.title is None and element.namespace is Namespace.HTML:
+            found.title = " ".join(element.text.split())
+    elif tag == "base":
+        if found.base is None:
+            found.base = element.attr("href")
+    elif element.attr("src"):  # a frame
+        found.references.append(element.attr("src") or "")
 
 
 def _note_link(found: Outline, link: Element) -> None:
@@ -79,7 +94,7 @@ def has_rel(element: Element, word: str) -> bool:
     return word in (element.attr("rel") or "").lower().split()
 
 
-def is_refresh(meta: Element) -> bool:
+def _is_refresh(meta: Element) -> bool:
     """Whether a browser that runs scripts would act on this tag."""
     if (meta.attr("http-equiv") or "").lower() != "refresh":
         return False
@@ -106,29 +121,3 @@ def in_link_headers(headers: CIMultiDictProxy[str], rel: str) -> list[str]:
         if rel in parameters.get("rel", "").lower().split() and "anchor" not in parameters:
             targets.append(target)
     return targets
-
-
-def anchors(document: Document, areas: list[Element]) -> list[str]:
-    """The href of each <a> and <area>, less its fragment."""
-    hrefs = cast(list[str], _HREFS(document))
-    for area in areas:
-        href = area.attr("href")
-        if href is not None:
-            hrefs.append(href)
-    return [href.partition("#")[0] for href in hrefs]
-
-
-def only_nofollow(document: Document, areas: list[Element], written: list[str]) -> list[str]:
-    """Those of the `written` references that say rel=nofollow wherever they stand."""
-    if not areas and "nofollow" not in "".join(cast(list[str], _RELS(document))).lower():
-        return []
-    marked = Counter(
-        (element.attr("href") or "").partition("#")[0]
-        for element in document.select("a[rel~=nofollow i][href], area[rel~=nofollow i][href]")
-    )
-    everywhere = Counter(filter(marked.__contains__, written))
-    return [reference for reference, times in marked.items() if everywhere[reference] == times]
-
-
-def embedded(document: Document) -> list[str]:
-    return cast(list[str], _EMBEDDED(document))

@@ -19,7 +19,7 @@ from crawler.model import urls
 from crawler.model.record import Record
 from crawler.model.request import PLAIN, Request
 from crawler.model.response import Response
-from crawler.pages import filling, queries
+from crawler.pages import queries
 from crawler.pages.fingerprint import fingerprint
 from crawler.pages.forms import Form
 from crawler.pages.options import Queueing, planned
@@ -31,7 +31,7 @@ from crawler.robots import Policy, page_usage, signals
 if TYPE_CHECKING:
     from playwright.async_api import Page as BrowserPage
 
-__all__ = ["Page", "encode_record"]
+_PASSWORD_FIELD = "input[type=password i]"
 
 
 class Tab(Protocol):
@@ -232,8 +232,10 @@ class Page(Reading):
             if self.tab or options.get("render"):
                 url += urls.route_of(link)
             url, request = planned(url, options)
-            if request.login and self.is_html and self.css(filling.PASSWORD_FIELD):
-                request = msgspec.structs.replace(request, login_page=self.url, source=self.url)
+            if request.login or options.get("form") is not None:
+                request = msgspec.structs.replace(request, source=self.url)
+            if request.login and self.is_html and self.css(_PASSWORD_FIELD):
+                request = msgspec.structs.replace(request, login_page=self.url)
             self.requests.append(Followed(url, request))
 
     def download(self, target: str | Element | None, *, data: Any = None) -> str | None:
@@ -262,6 +264,8 @@ class Page(Reading):
         Without `select`, it is the form that has most of those names. `click` is a CSS selector
         for the button to press, or False for none. Raises LookupError if there is no such form.
         """
+        from crawler.pages import filling
+
         values = values or {}
         if self._has_xml_syntax:
             document = self.html

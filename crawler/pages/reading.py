@@ -1,9 +1,12 @@
-"""What can be read out of one answer. Each thing is worked out when it is first asked for."""
+"""What can be read out of one answer. Each thing is worked out when it is first asked for.
+
+What a plain crawl never asks for is also imported only then, to keep its start quick.
+"""
 
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 import turbohtml
 from multidict import CIMultiDictProxy
@@ -13,29 +16,21 @@ from turbohtml import Document, Element, Node
 from crawler.job.model import Markdown
 from crawler.model import urls
 from crawler.model.response import HTML_TYPES, Response
-from crawler.pages import data, encodings, links, queries, resources, xml
-from crawler.pages.selectors import Value, searched, selector, text_of
+from crawler.pages import encodings, links, queries, xml
+from crawler.pages.selectors import Value, searched, selector
 
 if TYPE_CHECKING:
     from parsel import Selector
+
+    from crawler.pages.resources import Link, Written
 
 Default = TypeVar("Default")
 Regex = str | re.Pattern[str]
 
 _XHTML = "application/xhtml+xml"
 _LONGEST_MOVE = 60  # seconds. A later refresh is a time-out or a slide show, not a move
-_LONGEST_LINK_TEXT = 500
 _XML_START = re.compile(rb"<\?xml(?!.*<html)|<(?:rss|feed|urlset|sitemapindex)\b", re.DOTALL | re.I)
 _VAGUE_TYPES = ("", "text/plain", "application/octet-stream")
-
-
-class Link(NamedTuple):
-    """One link, image, script or the like, where it stands."""
-
-    url: str  # absolute, less its fragment
-    written: str
-    text: str
-    kind: resources.Kind
 
 
 class Reading:
@@ -108,7 +103,9 @@ class Reading:
         return encodings.decode(self.body, self.encoding)
 
     def json(self) -> Any:
-        return data.read_json(self.body, self._charset)
+        from crawler.pages.data import read_json
+
+        return read_json(self.body, self._charset)
 
     @cached_property
     def html(self) -> Document:
@@ -218,7 +215,9 @@ class Reading:
     @cached_property
     def json_ld(self) -> list[Any]:
         """The value of each JSON-LD block. One that cannot be read is counted in the summary."""
-        values, unread = data.read_json_ld(self.html)
+        from crawler.pages.data import read_json_ld
+
+        values, unread = read_json_ld(self.html)
         if unread:
             self.counts["JSON-LD blocks that could not be read"] = unread
         return values
@@ -226,14 +225,16 @@ class Reading:
     @cached_property
     def microdata(self) -> list[dict[str, Any]]:
         """Each top-level item, as its `type`, `id` and `properties`."""
-        return data.read_microdata(self.html, self.url)
+        from crawler.pages.data import read_microdata
+
+        return read_microdata(self.html, self.url)
 
     # Where it leads
 
     @cached_property
     def base_url(self) -> str:
         base = self._outline.base
-        return (base and urls.resolve(base, self.url)) or urls.without_route(self.url)
+        return (base and urls.resolve(base, self.url)) or self.url.partition("#")[0]
 
     @cached_property
     def _sending_encoding(self) -> str:
@@ -271,6 +272,8 @@ class Reading:
 
     @cached_property
     def _refresh(self) -> links.Refresh | None:
+        if self._outline.refresh is None and "Refresh" not in self.headers:
+            return None
         in_header = links.read_refresh(self.headers.get("Refresh"))
         if in_header:  # which comes before any <base>
             return in_header._replace(target=urls.resolve(in_header.target, self.url) or "")
@@ -284,20 +287,9 @@ class Reading:
         target = self._target(self._refresh.target)
         return None if target == urls.without_route(self.url) else target
 
-    @cached_property
-    def _written(self) -> list[str]:
-        written = []
-        if self.is_html:
-            written = links.anchors(self.html, self._outline.areas)
-            written += self._outline.references
-            written += self._next_in_headers()
-        if self._refresh:
-            written.append(self._refresh.target)
-        return written
-
     def _next_in_headers(self) -> list[str]:
         named = links.in_link_headers(self.headers, "next")
-        return named and [urls.resolve(each, self.url) or "" for each in named]
+        return [urls.resolve(each, self.url) or "" for each in named]
 
     def _as_sent(self, written: list[str]) -> list[str]:
         distinct = list(dict.fromkeys(written))
@@ -308,15 +300,20 @@ class Reading:
     @property
     def references(self) -> list[str]:
         """The distinct links that a crawl follows, not yet resolved against `base_url`."""
-        return self._as_sent(self._written)
+        written = self._outline.references + self._outline.nofollow
+        if self.is_html and "Link" in self.headers:
+            written += self._next_in_headers()
+        if self._refresh:
+            written.append(self._refresh.target)
+        return self._as_sent(written)
 
     @property
     def nofollow(self) -> frozenset[str]:
         """Those of `references` that say rel=nofollow wherever they stand on the page."""
-        if not self.is_html:
+        if not self._outline.nofollow:
             return frozenset()
-        marked = links.only_nofollow(self.html, self._outline.areas, self._written)
-        return frozenset(marked and self._as_sent(marked))
+        only = set(self._outline.nofollow).difference(self._outline.references)
+        return frozenset(self._as_sent(list(only)))
 
     @cached_property
     def links(self) -> list[str]:
@@ -325,8 +322,10 @@ class Reading:
         return list(dict.fromkeys(filter(None, found)))
 
     @cached_property
-    def _resources(self) -> list[resources.Written]:
-        found: list[resources.Written] = []
+    def _resources(self) -> list[Written]:
+        from crawler.pages import resources
+
+        found: list[Written] = []
         if self.is_html:
             found += resources.in_document(self.html)
             found += [resources.Written(url, "next") for url in self._next_in_headers()]
@@ -341,33 +340,18 @@ class Reading:
     @property
     def embedded(self) -> list[str]:
         """The page's images, video and sound, not yet resolved against `base_url`."""
-        found = [each.reference for each in self._resources if each.kind in resources.EMBEDDED]
+        found = [each.reference for each in self._resources if each.is_embedded]
         return self._as_sent(found)
 
     @property
     def requisites(self) -> list[str]:
         """The distinct styles, scripts, images and fonts that a page or a style sheet needs."""
-        needed = [each.reference for each in self._resources if each.kind in resources.REQUISITES]
+        needed = [each.reference for each in self._resources if each.is_requisite]
         found = (self._target(each) for each in needed if not each.startswith("#"))
         return list(dict.fromkeys(filter(None, found)))
 
     @property
     def all_links(self) -> list[Link]:
         """Every http(s) URL that a page or a style sheet names, as often as it does."""
-        found = []
-        for reference, kind, element in self._resources:
-            url = self._target(reference)
-            if url:
-                text = _label(element)[:_LONGEST_LINK_TEXT] if element else ""
-                found.append(Link(url, reference, text, kind))
-        return found
-
-
-def _label(element: Element) -> str:
-    """A link's text, or else what a screen reader would say for it."""
-    text = text_of(element) if element.tag == "a" else ""
-    if text:
-        return text
-    image = element.select_one("img[alt]") or element
-    label = element.attr("aria-label") or image.attr("alt") or element.attr("title") or ""
-    return " ".join(label.split())
+        found = [(each, self._target(each.reference)) for each in self._resources]
+        return [each.leading_to(url) for each, url in found if url]

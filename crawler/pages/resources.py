@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from turbohtml import Document, Element, Text
 
 from crawler.pages import links
+from crawler.pages.selectors import text_of
 
 Kind = Literal[
     "link",
@@ -26,9 +27,8 @@ Kind = Literal[
     "media",
     "other",
 ]
-REQUISITES = ("style", "script", "image", "icon", "font", "other")
-EMBEDDED = ("image", "media")
 
+_LONGEST_TEXT = 500
 _BY_TAG: dict[tuple[str, str], Kind] = {
     ("a", "href"): "link",
     ("area", "href"): "link",
@@ -84,10 +84,33 @@ _IMPORT = re.compile(rf"@import\s*(?:{_CSS_STRING}|url\([^()]*+\))", re.IGNORECA
 _FONT = re.compile(r"\.(?:woff2?|[ot]tf|eot)(?:[?#]|$)", re.IGNORECASE)
 
 
+class Link(NamedTuple):
+    """One link, image, script or the like, where it stands."""
+
+    url: str  # absolute, less its fragment
+    written: str
+    text: str
+    kind: Kind
+
+
 class Written(NamedTuple):
+    """The same, before it is resolved."""
+
     reference: str
     kind: Kind
     element: Element | None = None
+
+    @property
+    def is_embedded(self) -> bool:
+        return self.kind in ("image", "media")
+
+    @property
+    def is_requisite(self) -> bool:
+        return self.kind in ("style", "script", "image", "icon", "font", "other")
+
+    def leading_to(self, url: str) -> Link:
+        text = _label(self.element) if self.element else ""
+        return Link(url, self.reference, text[:_LONGEST_TEXT], self.kind)
 
 
 def in_document(document: Document) -> Iterator[Written]:
@@ -115,6 +138,16 @@ def in_style_sheet(sheet: str) -> Iterator[Written]:
             yield Written(reference, "style")
         elif not reference.startswith("#"):  # which names an element of the page
             yield Written(reference, "font" if _FONT.search(reference) else "image")
+
+
+def _label(element: Element) -> str:
+    """A link's text, or else what a screen reader would say for it."""
+    text = text_of(element) if element.tag == "a" else ""
+    if text:
+        return text
+    image = element.select_one("img[alt]") or element
+    label = element.attr("aria-label") or image.attr("alt") or element.attr("title") or ""
+    return " ".join(label.split())
 
 
 def _css_urls(sheet: str) -> list[str]:

@@ -1,11 +1,12 @@
 """One syntax for picking things out of a page: CSS or XPath, and what to take from each match."""
 
 import re
+from copy import deepcopy
 from functools import lru_cache
 from math import isfinite
 from typing import NamedTuple, Protocol
 
-from turbohtml import Comment, Element, Node, PlainText, XPathString
+from turbohtml import Comment, Element, Node, Text, XPathString
 
 from crawler.pages.queries import STRING, Css, Path
 
@@ -19,12 +20,22 @@ _XPATH_SIGN = re.compile(
 _QUOTED = re.compile(rf"{STRING}|\\.")
 _PUNCTUATION = re.compile(rf"{STRING}|\\.|[()\[\],]")
 _AND_ALL_INSIDE = re.compile(r"(?:^|(?<=[^\s>+~])\s+)\*?$")  # the end of "h3 *" or "h3 "
-_AS_SHOWN = PlainText(bullet="")  # lines and cells stay apart, and scripts are left out
+_UNSHOWN = "head, script, style, template:not([shadowrootmode])"
+# A browser sets these apart from the text around them.
+_APART = frozenset(
+    """address article aside blockquote br button caption center dd details dialog dir div dl dt
+    fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr legend li main menu
+    nav ol option p pre search section summary table td textarea th tr ul""".split()  # noqa: SIM905
+)
+_NOT_PLAIN = _APART | {"head", "script", "style", "template"}
 _URL_ATTRIBUTES = ("href", "src", "action", "poster")
 
 
 class Source(Protocol):
     """What a selector needs of the page."""
+
+    @property
+    def is_xml(self) -> bool: ...
 
     def absolute(self, reference: str, element: Element | None = None) -> str | None: ...
 
@@ -119,7 +130,14 @@ def searched(values: list[Value], pattern: str | re.Pattern[str]) -> list[Value]
 
 def text_of(node: Node) -> str:
     """As a reader sees it, on one line."""
-    return " ".join((node.data if isinstance(node, Comment) else node.to_text(_AS_SHOWN)).split())
+    if isinstance(node, Comment):
+        return " ".join(node.data.split())
+    if any(each.tag in _NOT_PLAIN for each in node.iter_elements()):
+        node = deepcopy(node).remove(_UNSHOWN)
+        for element in list(node.iter_elements(_APART)):
+            element.insert_before(Text(" "))
+            element.insert_after(Text(" "))
+    return " ".join(node.text.split())
 
 
 def _compiled(text: str) -> Css:
@@ -199,7 +217,8 @@ def _value_of_node(node: Node, part: _Part, source: Source) -> str | None:
         value = node.attr(part.attribute)
         return None if value is None else _attribute(part.attribute, value, node, source)
     if part.form == "text":
-        return text_of(node)
+        in_xml = source.is_xml and not isinstance(node, Comment)
+        return " ".join(" ".join(node.strings).split()) if in_xml else text_of(node)
     if part.form == "html":
         return node.html
     return source.markdown_of(node, part.form == "main")
