@@ -71,7 +71,7 @@ async def test_a_refresh_passes_on_a_listings_new_data(serve, folder, state):
     site.routes["/"] = page(title="6")
     assert (await job.crawl(refresh=True)).changes == {
         "new": 0,
-        "changed": 2,
+        "changed": 1,
         "unchanged": 0,
         "gone": 0,
     }

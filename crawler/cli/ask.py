@@ -66,7 +66,7 @@ def export(options: argparse.Namespace) -> int:
     from crawler.outputs.source import Changes, Source
 
     path = options.output if options.output == "-" else str(Path(options.output).absolute())
-    since: int | None = getattr(options, "since", None)
+    since: int | None = options.since
     wants_changes = options.changes or since is not None
     if wants_changes and writer.kind_of(path) == "warc":
         raise JobError("changes cannot be written as WARC; use .jsonl, .csv or .sqlite")

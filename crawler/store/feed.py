@@ -1,10 +1,17 @@
 """The changes that a sink has not had yet."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from crawler.model.record import Change
 from crawler.store import history, log
 from crawler.store.database import Database
+
+
+class _Standing(NamedTuple):
+    last: int = 0
+    owner: int = 0
+    is_fed: bool = False  # its owner is still a member of the fleet
 
 
 class Feed:
@@ -23,12 +30,13 @@ class Feed:
 
     def take(self, worker: int) -> list[Change]:
         """The next batch, again and again until `done`. Empty if another worker feeds the sink."""
-        after = self._db.read(self._place, worker)
-        if after is None:
-            after = self._db.write(self._claim, worker)
-        if after is None:
+        sink = self._db.read(self._standing)
+        if sink.owner != worker and not sink.is_fed:
+            sink = self._db.write(self._claim, worker, sink.owner)
+        if sink.owner != worker:
             return []
-        for start, last in log.ranges(self._db, log.RECORDS, after, log.end(self._db, log.RECORDS)):
+        until = log.end(self._db, log.RECORDS)
+        for start, last in log.ranges(self._db, log.RECORDS, sink.last, until):
             self._taken = last
             logged = self._db.read(log.changes, start, last, self._hide)
             if batch := [each.change for each in logged if not each.aside]:
@@ -49,17 +57,15 @@ class Feed:
                  ) waiting"""
         return int(self._db.read(Database.value, sql, self._name, most))
 
-    def _place(self, db: Database, worker: int) -> int | None:
-        sql = "SELECT last FROM sinks WHERE name = ? AND owner = ?"
-        last: int | None = db.value(sql, self._name, worker)
-        return last
+    def _standing(self, db: Database) -> _Standing:
+        sql = """SELECT last, owner, workers.id IS NOT NULL
+                 FROM sinks LEFT JOIN workers ON workers.id = owner WHERE name = ?"""
+        rows = db.execute(sql, self._name)
+        return _Standing(*rows[0]) if rows else _Standing()
 
-    def _claim(self, db: Database, worker: int) -> int | None:
+    def _claim(self, db: Database, worker: int, dead: int) -> _Standing:
+        """Of the workers that would replace a dead one at once, only the first does."""
         sql = """INSERT INTO sinks VALUES (?, 0, ?, ?) ON CONFLICT (name)
-                 DO UPDATE SET owner = excluded.owner, run = excluded.run
-                 WHERE NOT EXISTS (SELECT 1 FROM workers WHERE workers.id = sinks.owner)
-                 AND sinks.owner = ?"""
-        # Naming the owner that was seen keeps two workers from both replacing a dead one.
-        seen = db.value("SELECT owner FROM sinks WHERE name = ?", self._name)
-        db.execute(sql, self._name, worker, history.current(db), seen or 0)
-        return self._place(db, worker)
+                 DO UPDATE SET owner = excluded.owner, run = excluded.run WHERE sinks.owner = ?"""
+        db.execute(sql, self._name, worker, history.current(db), dead)
+        return self._standing(db)
