@@ -199,7 +199,7 @@ def read_robots(url: str, token: str) -> Reading:
         runner = Crawler(token=token, hosts=[urls.host_of(url)]).runner
         engine = await runner.open()
         try:
-            return (await robots_cache.read(url, engine.client.robots_hop))[0]
+            return (await robots_cache.read(url, engine.client))[0]
         finally:
             await runner.close()
 

@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from cluster import Cluster, find_programs
 from commands import Folder
+from simulation import World
 from web import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -36,6 +37,20 @@ def serve():
     yield make
     for site in sites:
         site.close()
+
+
+@pytest.fixture
+def simulate(monkeypatch):
+    """Makes a simulated web. See simulation.py."""
+    worlds = []
+
+    def make(site, **options):
+        worlds.append(World(monkeypatch, site, **options))
+        return worlds[-1]
+
+    yield make
+    for world in worlds:
+        world.end()
 
 
 @pytest.fixture

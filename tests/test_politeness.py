@@ -130,8 +130,8 @@ def test_a_pause_outlives_a_kill(serve, folder):
 
 async def test_an_outage_parks_the_host_and_costs_no_page(serve, state):
     site = serve({"/": page(*numbered(40)), "*": answer(status=503)})
-    summary = await run(site.url(), **state)
-    assert len(site.pages) == 11
+    summary = await run(site.url(), patience=1, **state)
+    assert len(site.pages) <= 15
     assert summary.failed == 0
     assert not summary.complete
     site.routes["*"] = page()

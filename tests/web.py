@@ -5,6 +5,7 @@ import socket
 import struct
 import threading
 import time
+import zlib
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -35,6 +36,13 @@ class Answer:
         None  # chunks of bytes to send in place of a well-formed answer; the connection then closes
     )
     reset: bool = False
+
+
+def words_for(name):
+    """A sentence that only this page has, so that it is no copy of another."""
+    words = ("green", "black", "white", "leaf", "bud", "pot", "cup", "hill", "dawn", "steam")
+    number = zlib.crc32(name.encode())
+    return f"<p>{' '.join(words[int(digit)] for digit in f'{number:010}')}.</p>"
 
 
 def answer(body=b"", status=200, kind="text/plain", after=0.0, **headers):

@@ -1,4 +1,4 @@
-"""What a run shows on standard error: a live panel in a terminal, a line now and then elsewhere, or JSON."""
+"""What a run shows on standard error: a live panel in a terminal, or else lines, or JSON."""
 
 import asyncio
 import dataclasses
@@ -7,10 +7,11 @@ import json
 import logging
 import sys
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from crawler.errors import StateError
 from crawler.job.model import Job
@@ -21,21 +22,55 @@ from crawler.schedule.host import Host
 from crawler.store import queries
 from crawler.store.database import Database
 from crawler.support import clock
-from crawler.support.text import duration, printable
+from crawler.support.text import counted, duration, printable
 from crawler.support.threads import in_thread
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
     from rich.live import Live
 
-_LIVE_INTERVAL, _LINE_INTERVAL = 0.5, 10.0
+_LIVE_INTERVAL = 0.5
+_LINE_INTERVAL = 10.0
 _RATE_WINDOW = 20.0
 _HOSTS_SHOWN = 6
+_HOSTS_COUNTED = 200
+_ORDINARY_WAITS = ("delay", "answers", "Crawl-delay")
+
+
+class _HostRow(NamedTuple):
+    name: str
+    queued: int
+    waiting: str
+
+
+class _Moment(NamedTuple):
+    done: int
+    queued: int
+    failed: int
+    rate: float
+    seconds_left: float | None
+    hosts: list[_HostRow]  # the busiest
+    waiting: dict[str, int]  # how many hosts wait for what
+
+    def counts(self) -> str:
+        line = f"{self.done:,} done, {self.queued:,} queued, {self.failed:,} failed"
+        line += f", {self.rate:,.1f} pages/s"
+        if self.seconds_left is not None:
+            line += f", about {duration(round(self.seconds_left))} left"
+        return line
+
+    def waits(self) -> str:
+        """Empty when there is nothing to tell but the usual."""
+        causes = [f"{cause} ({counted(n, 'host')})" for cause, n in self.waiting.items()]
+        is_usual = self.rate and all(cause in _ORDINARY_WAITS for cause in self.waiting)
+        return "" if is_usual or not causes else f"waiting for {', '.join(causes[:4])}"
 
 
 class Progress(logging.Handler):
     def __init__(self, job: Job, style: str) -> None:
         super().__init__(logging.INFO if style == "json" else logging.WARNING)
-        self._job, self._style = job, style
+        self._job = job
+        self._style = style
         self._live: Live | None = None
         self._samples: deque[tuple[float, int]] = deque()
 
@@ -44,132 +79,158 @@ class Progress(logging.Handler):
         logger.addHandler(self)
         logger.setLevel(self.level)
         logger.propagate = False
-        data_on_screen = self._job.output.path == "-" and sys.stdout.isatty()
-        if self._style == "text" and sys.stderr.isatty() and not data_on_screen:
-            from rich.console import Console
-            from rich.live import Live
-
-            console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-            self._live = Live(
-                console=console,
-                transient=True,
-                auto_refresh=False,
-                redirect_stdout=sys.stdout.isatty(),
-            )
-            self._live.start()
+        data_on_screen = self._job.output.path == "-" and _is_terminal(sys.stdout)
+        if self._style == "text" and _is_terminal(sys.stderr) and not data_on_screen:
+            self._live = _start_panel()
         return self
 
     def __exit__(self, *_: object) -> None:
         logging.getLogger("crawler").removeHandler(self)
-        if self._live:
-            self._live.stop()
+        self._end_panel()
 
     def emit(self, record: logging.LogRecord) -> None:
         message = self._job.hide(record.getMessage())
         self._say(f"crawler: {message}", record.levelname.lower(), message=message)
 
     def conclude(self, summary: Summary) -> None:
-        if self._live:
-            self._live.stop()
+        self._end_panel()
         if self._style != "quiet":
-            self._say(
-                str(summary), "summary", complete=summary.complete, **dataclasses.asdict(summary)
-            )
+            fields = dataclasses.asdict(summary)
+            self._say(str(summary), "summary", complete=summary.complete, **fields)
 
     async def watch(self, current: Callable[[], Engine | None]) -> None:
         while self._style != "quiet":
-            await asyncio.sleep(
-                _LIVE_INTERVAL if self._live or not self._samples else _LINE_INTERVAL
-            )
-            if (engine := current()) and engine.is_open:
+            # The first sample comes early, and only starts the rate.
+            is_quick = self._live or not self._samples
+            await asyncio.sleep(_LIVE_INTERVAL if is_quick else _LINE_INTERVAL)
+            engine = current()
+            if engine and engine.is_open:
                 try:
-                    await self._show(engine)
+                    self._show(await self._look(engine))
                 except StateError:
                     return  # the run itself reports it
 
-    async def _show(self, engine: Engine) -> None:
-        now = clock.now()
-        busiest = heapq.nlargest(200, engine.frontier.hosts.values(), lambda host: len(host.queue))
+    async def _look(self, engine: Engine) -> _Moment:
+        hosts = [host for host in engine.frontier.hosts.values() if host.stock.busy]
+        busiest = heapq.nlargest(_HOSTS_COUNTED, hosts, lambda host: len(host.stock.waiting))
         counts, queued = await in_thread(engine.db.read, _counts, [host.name for host in busiest])
-        busiest = sorted(
-            (host for host in busiest if queued.get(host.name)), key=lambda host: -queued[host.name]
-        )
-        rate = self._rate(fetched := sum(counts.get(fate, 0) for fate in PAGE_FATES))
-        done, failed, left = (counts.get(fate, 0) for fate in (Fate.DONE, Fate.FAILED, Fate.QUEUED))
-        to_do = (
-            left if self._job.limits.pages is None else min(left, self._job.limits.pages - fetched)
-        )
-        seconds = to_do / rate if rate else None
-        if (
-            seconds is not None and to_do == left
-        ):  # the slowest host sets the end, however fast the others are
-            seconds = max([seconds, *(queued[host.name] * host.pace.required for host in busiest)])
-        line = f"{done:,} done, {left:,} queued, {failed:,} failed, {rate:,.1f} pages/s"
-        line += f", about {duration(round(seconds))} left" if seconds is not None else ""
-        hosts = [
-            (host.name, queued[host.name], _waiting_for(host, now))
+        busiest = [host for host in busiest if queued.get(host.name)]
+        busiest.sort(key=lambda host: -queued[host.name])
+        fetched = sum(counts[fate] for fate in PAGE_FATES)
+        rate = self._rate(fetched)
+        slowest = max((queued[host.name] * host.pace.required for host in busiest), default=0.0)
+
+        now = clock.now()
+        rows = [
+            _HostRow(host.name, queued[host.name], _waiting_for(host, now))
             for host in busiest[:_HOSTS_SHOWN]
         ]
-        if self._live:
-            self._live.update(_panel(line, hosts), refresh=True)
-        elif len(self._samples) > 1:  # the first sample only starts the rate
-            self._say(
-                line,
-                "progress",
-                done=done,
-                queued=left,
-                failed=failed,
-                rate=round(rate, 1),
-                hosts=hosts,
-            )
+        waiting = Counter(host.waiting_for(now) for host in hosts)
+        if engine.turns.connectivity.is_down(now):
+            waiting = Counter({"the network": len(hosts)})
+        return _Moment(
+            counts[Fate.DONE],
+            counts[Fate.QUEUED],
+            counts[Fate.FAILED],
+            rate,
+            self._seconds_left(counts[Fate.QUEUED], fetched, rate, slowest),
+            rows,
+            dict(waiting.most_common()),
+        )
+
+    def _seconds_left(self, queued: int, fetched: int, rate: float, slowest: float) -> float | None:
+        if not rate:
+            return None
+        limit = self._job.limits.pages
+        if limit is not None and limit - fetched < queued:
+            return (limit - fetched) / rate
+        return max(queued / rate, slowest)  # one slow host sets the end, however fast the others
 
     def _rate(self, fetched: int) -> float:
-        self._samples.append((time.monotonic(), fetched))
-        while len(self._samples) > 2 and self._samples[0][0] < time.monotonic() - _RATE_WINDOW:
+        now = time.monotonic()
+        self._samples.append((now, fetched))
+        while len(self._samples) > 2 and self._samples[0][0] < now - _RATE_WINDOW:
             self._samples.popleft()
-        (then, before), (now, _) = self._samples[0], self._samples[-1]
+        then, before = self._samples[0]
         return max(0, fetched - before) / (now - then) if now > then else 0.0
+
+    def _show(self, moment: _Moment) -> None:
+        if self._live:
+            with suppress(OSError):
+                self._live.update(_panel(moment), refresh=True)
+        elif len(self._samples) > 1:
+            fields = moment._asdict() | {"rate": round(moment.rate, 1)}
+            line = "; ".join(filter(None, [moment.counts(), moment.waits()]))
+            self._say(line, "progress", **fields)
 
     def _say(self, text: str, event: str, **fields: Any) -> None:
         if self._style == "json":
-            text = json.dumps(
-                {"time": datetime.now(UTC).isoformat(timespec="seconds"), "event": event, **fields}
-            )
-        print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
+            moment = datetime.now(UTC).isoformat(timespec="seconds")
+            text = json.dumps({"time": moment, "event": event, **fields})
+        # A run is no worse for having nobody to tell.
+        with suppress(OSError, ValueError):
+            if sys.stderr:
+                print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
+
+    def _end_panel(self) -> None:
+        if self._live:
+            with suppress(OSError):
+                self._live.stop()
 
 
-def _counts(db: Database, hosts: list[str]) -> tuple[dict[str, int], dict[str, int]]:
-    return {
-        fate: sum(kinds.values()) for fate, kinds in queries.fates(db).items()
-    }, queries.queued_on(db, hosts)
+def _is_terminal(stream: Any) -> bool:
+    return bool(stream and stream.isatty())
+
+
+def _counts(db: Database, hosts: list[str]) -> tuple[Counter[str], dict[str, int]]:
+    by_fate = {fate: sum(kinds.values()) for fate, kinds in queries.fates(db).items()}
+    return Counter(by_fate), queries.queued_on(db, hosts)
 
 
 def _waiting_for(host: Host, now: float) -> str:
+    cause = host.waiting_for(now)
     pace = host.pace
     if pace.paused_until > now:
-        return f"Retry-After, {duration(round(pace.paused_until - now))} more"
-    if host.hops and host.hops[0].not_before > now:
-        return f"robots.txt outage, next try in {duration(round(host.hops[0].not_before - now))}"
-    if host.learning or host.in_line:
-        return (
-            "other hosts at its address"
-            if host.in_line
-            else "robots.txt"
-            if host.address
-            else "its address"
-        )
-    return f"{pace.waiting_for(now)}, {duration(pace.gap)}" if pace.gap else "answers"
+        return f"{cause}, {duration(round(pace.paused_until - now))} more"
+    if host.resumes_at() > now:
+        return f"{cause}, next try in {duration(round(host.resumes_at() - now))}"
+    if cause == pace.waiting_for(now) and pace.gap:
+        return f"{cause}, {duration(pace.gap)}"
+    return cause
 
 
-def _panel(line: str, hosts: list[tuple[str, int, str]]) -> Any:
+def _start_panel() -> "Live":
+    from rich.console import Console
+    from rich.live import Live
+
+    live = Live(
+        console=Console(stderr=True, markup=False, highlight=False, emoji=False),
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=_is_terminal(sys.stdout),
+    )
+    live.start()
+    return live
+
+
+def _panel(moment: _Moment) -> "RenderableType":
     from rich.console import Group
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
-    table.add_column("host", no_wrap=True, max_width=30)
-    table.add_column("queued", justify="right")
-    table.add_column("waiting for", no_wrap=True)
-    for name, queued, waiting in hosts:
-        table.add_row(Text(printable(name)), f"{queued:,}", waiting)
-    return Group(Text(line, style="bold"), *([table] if hosts else []))
+    headline = Text(moment.counts(), style="bold")
+    headline.highlight_regex(r"^[\d,]+ done", "green")
+    headline.highlight_regex(r"\b[1-9][\d,]* failed", "red")
+    parts: list[RenderableType] = [headline]
+    if moment.hosts:
+        table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
+        table.add_column("host", no_wrap=True, max_width=30)
+        table.add_column("queued", justify="right")
+        table.add_column("waiting for", no_wrap=True)
+        for name, queued, waiting in moment.hosts:
+            style = "" if waiting.startswith(_ORDINARY_WAITS) else "yellow"
+            table.add_row(Text(printable(name), "cyan"), f"{queued:,}", Text(waiting, style))
+        parts.append(table)
+    if sum(moment.waiting.values()) > len(moment.hosts) or "the network" in moment.waiting:
+        parts.append(Text(moment.waits(), "dim"))
+    return Group(*parts)

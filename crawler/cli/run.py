@@ -40,7 +40,6 @@ def run(options: argparse.Namespace) -> int:
         replay=replay,
         own_output=bool(options.output),
         helper=options.helper,
-        workers=workers,
         on_ready=helpers.start,
     )
     try:

@@ -9,7 +9,7 @@ from crawler.job.scope import Scope
 from crawler.model import urls
 from crawler.model.fate import Fate
 from crawler.robots import RobotsTxt
-from crawler.store import queries
+from crawler.store import history, queries
 from crawler.store.database import Database
 from crawler.store.queries import UrlFacts
 from crawler.store.queue import Queue
@@ -66,7 +66,7 @@ def _fate(db: Database, facts: UrlFacts) -> str:
             if stopped
             else f"queued, with {host.queued - 1:,} more on its host"
         )
-    detail = facts.kind or (facts.change if db.get("generation") else None)
+    detail = facts.kind or (history.last_change(db, facts.id) if db.get("generation") else None)
     return f"{facts.fate} ({detail})" if detail else facts.fate
 
 
@@ -88,8 +88,7 @@ def _chain(db: Database, facts: UrlFacts) -> str:
 
 
 def _forecast(db: Database, job: Job, scope: Scope, url: str) -> list[str]:
-    link = scope.admit(url, 1, None)
-    Queue(db, scope).confine([link])
+    (link,) = Queue(db, scope).confine([scope.admit(url, 1, None)])
     if link.fate != Fate.QUEUED:
         return _row("If linked", f"it would be skipped: {link.reason}")
     verdict = _robots(db, job, url)

@@ -1,4 +1,4 @@
-"""Names to addresses, and the guard that keeps a site from leading the crawler into a private network."""
+"""Names to addresses, and the guard that keeps sites from leading us into a private network."""
 
 import asyncio
 import socket
@@ -10,11 +10,13 @@ from cachetools import TTLCache
 
 from crawler.errors import Refused, Unreachable
 from crawler.job.model import Job
+from crawler.model.fate import NO_SUCH_HOST
 from crawler.model.patterns import glob
 from crawler.support.threads import in_thread
 
 _NAT64 = ip_network("64:ff9b::/96")
 _LOOKUPS_AT_ONCE = 256
+_DENIALS = {socket.EAI_NONAME, getattr(socket, "EAI_NODATA", socket.EAI_NONAME)}
 
 
 @lru_cache(maxsize=16384)
@@ -41,6 +43,7 @@ def is_public(text: str) -> bool:
 
 class Addresses:
     def __init__(self, job: Job, is_named: Callable[[str], bool]) -> None:
+        """`is_named` says whether the user named a host outright, so that it may be private."""
         self._network = job.network
         self._named = {*job.scope.hosts, *job.sites}
         self._is_named = is_named
@@ -49,42 +52,61 @@ class Addresses:
         ]
         self._cache: TTLCache[str, list[str]] = TTLCache(20_000, ttl=300)
         self._lookups = asyncio.Semaphore(_LOOKUPS_AT_ONCE)
+        self._last_found: str | None = None
 
     def known(self, host: str) -> str | None:
-        """The address that needs no lookup. Behind a proxy, which looks names up itself, the name stands in for it."""
+        """The address that needs no lookup. A proxy looks names up itself, so there it is the name."""
         return self._mapping(host) or literal(host) or (host if self._network.proxy else None)
 
     def check(self, host: str) -> None:
         """Guard the hosts that will not pass through `look_up`."""
-        local = self._network.proxy and (host == "localhost" or host.endswith(".localhost"))
-        if address := "127.0.0.1" if local else literal(host):
+        is_local = self._network.proxy and (host == "localhost" or host.endswith(".localhost"))
+        address = "127.0.0.1" if is_local else literal(host)
+        if address:
             self._guard(host, [address])
 
     async def look_up(self, host: str, guarded: bool = True) -> list[str]:
-        """The connection is made to what this returns, so a name cannot change between the check and the use."""
-        if mapped := self._mapping(host):
+        """The connection is made to what this gives, so a name cannot change after the check."""
+        mapped = self._mapping(host)
+        if mapped:
             return [mapped]
-        if (found := self._cache.get(host)) is None:
+        found = self._cache.get(host)
+        if found is None:
             try:
-                async with self._lookups, asyncio.timeout(self._network.timeout):
-                    answers = await in_thread(socket.getaddrinfo, host, 0, 0, socket.SOCK_STREAM)
+                found = self._cache[host] = await self._ask_resolver(host)
             except (OSError, UnicodeError) as error:
-                raise Unreachable(
-                    "name not found", f"{host}: {str(error) or 'the lookup timed out'}"
-                ) from None
-            found = self._cache[host] = list(dict.fromkeys(str(answer[4][0]) for answer in answers))
+                raise await self._explain(host, error) from None
         return self._guard(host, found) if guarded else found
 
+    async def _ask_resolver(self, host: str) -> list[str]:
+        async with self._lookups, asyncio.timeout(self._network.timeout):
+            answers = await in_thread(socket.getaddrinfo, host, 0, 0, socket.SOCK_STREAM)
+        if host != "localhost":  # which resolves with no network
+            self._last_found = host
+        return list(dict.fromkeys(str(answer[4][0]) for answer in answers))
+
+    async def _explain(self, host: str, error: Exception) -> Unreachable:
+        """Some resolvers deny every name while they are offline. So a denial needs a witness."""
+        witness = self._last_found
+        denied = isinstance(error, socket.gaierror) and error.errno in _DENIALS
+        if denied and witness and witness != host:
+            try:
+                await self._ask_resolver(witness)
+            except OSError:
+                pass
+            else:
+                return Unreachable(NO_SUCH_HOST, f"{host} does not exist, while other names do")
+        return Unreachable("name not found", f"{host}: {str(error) or 'the lookup timed out'}")
+
     def _mapping(self, host: str) -> str | None:
-        return self._network.resolve.get(host) or next(
-            (to for name, to in self._mapped if name.match(host)), None
-        )
+        address = self._network.resolve.get(host)
+        return address or next((to for name, to in self._mapped if name.match(host)), None)
 
     def _guard(self, host: str, addresses: list[str]) -> list[str]:
         if self._network.allow_private or host in self._named or self._is_named(host):
             return addresses
-        if public := [address for address in addresses if is_public(address)]:
-            return public
-        raise Refused(
-            "private address", f"{host} is at {addresses[0]}; name it in scope.hosts to allow it"
-        )
+        public = [address for address in addresses if is_public(address)]
+        if not public:
+            advice = "name it in scope.hosts to allow it"
+            raise Refused("private address", f"{host} is at {addresses[0]}; {advice}")
+        return public

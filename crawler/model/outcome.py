@@ -40,13 +40,3 @@ class Outcome(Struct, gc=False):
     rank: int | None = None  # a new place in the queue, for a URL that stays there
     pattern: int | None = None  # the pattern of URLs that it is put off with
     extras: list[Extra] = []
-
-    @property
-    def change(self) -> str | None:
-        """How the page differs from the last visit."""
-        before = None if self.queued.digest == GONE else self.queued.digest
-        if self.digest is None:
-            return None
-        if self.digest == GONE:
-            return None if before is None else "gone"
-        return "new" if before is None else "unchanged" if before == self.digest else "changed"

@@ -8,6 +8,7 @@ from crawler.model.request import PLAIN, Request
 # A host's URLs go lowest rank first.
 FIRST = -(1 << 43)  # the rank of a redirect's target
 BEHIND = 1 << 45  # added for each failed attempt, so that a retry waits behind every untried URL
+LATE = 1 << 40  # from here up to BEHIND, URLs that thrift has put off
 DEEPEST = (1 << 20) - 1
 
 

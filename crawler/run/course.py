@@ -36,7 +36,6 @@ class Start:
     replay: str | None = None  # a WARC file
     own_output: bool = False  # the output was named for this replay, so it is not the real crawl's
     helper: bool = False  # started by the worker that prepares the state and writes the outputs
-    workers: int = 1  # that are starting together
     backlog: int | None = None  # the most pages that may wait for the user's code
     on_ready: Callable[[], None] = lambda: None  # called once the state is prepared
 
@@ -142,7 +141,7 @@ class Course:
             await self._run_start_hook(hook)
         await engine.add_seeds(self._seeds)
         self._feeding = [asyncio.create_task(self._feed(sink)) for sink in self._sinks]
-        engine.begin_crawling(start.workers)
+        engine.begin_crawling()
         while not await engine.finishes_within(_OUTPUT_INTERVAL):
             await in_thread(self._outputs.advance, False)
             if self._sinks:

@@ -1,242 +1,235 @@
-"""One worker process of a job: it wires the parts together, and sees a run from its start to its summary."""
+"""One worker of a job, put together. It decides nothing itself: `course` drives it."""
 
 import asyncio
-import sys
 from contextlib import AsyncExitStack, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crawler.errors import JobError, Refused, needs_extra
+from crawler.errors import Refused, needs_extra
 from crawler.fetch.addresses import Addresses
-from crawler.fetch.client import Client, Transport
-from crawler.fetch.direct import DirectTransport
+from crawler.fetch.client import Client
+from crawler.fetch.cookies import Jar
 from crawler.fetch.headers import Headers
+from crawler.fetch.network import open_network
+from crawler.fetch.transport import Transport
 from crawler.job.model import Job
 from crawler.job.scope import Scope
 from crawler.model import urls
 from crawler.model.request import Request
-from crawler.outputs.writer import paths_of, refuse_existing
-from crawler.pages.extract import Extractor
 from crawler.pages.page import Page
+from crawler.run.capacity import capacity, file_limit, memory_limit
+from crawler.run.exchanges import Exchanges
 from crawler.run.journal import Journal
 from crawler.schedule.frontier import Frontier
-from crawler.schedule.pace import LONGEST_WAIT, Pace
+from crawler.schedule.recent import RECENT_PACES
 from crawler.schedule.robots_cache import RobotsCache
 from crawler.schedule.scheduler import Scheduler
-from crawler.store import open_store
+from crawler.schedule.turns import Turns
+from crawler.store import fleet, open_store
 from crawler.store.database import Database
-from crawler.store.fleet import PREPARING
 from crawler.store.upkeep import Upkeep
 from crawler.support import clock
 from crawler.support.threads import in_thread
-from crawler.work import handlers
 from crawler.work.archive import Archive
+from crawler.work.calls import in_handler
 from crawler.work.handlers import Handlers
-from crawler.work.handling import Handling
-from crawler.work.logins import check_session
-from crawler.work.worker import Worker
+from crawler.work.worker import make_worker
 
 if TYPE_CHECKING:
     from crawler.render.browser import Renderer
 
 GRACE = 1.5  # seconds that requests under way get to finish, on a stop
-_SPARE_FILES = 64
-
-# So that the pace holds between the runs of this process that keep no state.
-_paces: dict[str, Pace] = {}
-
-
-def socket_budget(concurrency: int) -> tuple[int, int]:
-    """Requests at once and idle sockets, within the limit on open files. A request may also hold a file."""
-    limit = 512
-    if sys.platform != "win32":
-        import resource
-
-        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    usable = (20_000 if limit < 0 else min(limit, 20_000)) - _SPARE_FILES
-    concurrency = max(1, min(concurrency, usable // 3))
-    return concurrency, max(0, usable - 2 * concurrency)
+_MOST_IN_HANDLERS = 256  # fetched pages, unless the job sets its own concurrency
+_POLL = 0.05
+_SEEDING_POLL = 1.0
 
 
 class Engine:
     def __init__(self, job: Job, hooks: Handlers, replay: str | None = None) -> None:
         self.job = job
-        self._hooks, self._replay = hooks, replay
-        self._cleanup = AsyncExitStack()
         self.is_open = False
+        self._hooks = hooks
+        self._replay = replay
+        self._cleanup = AsyncExitStack()
         self._renderer: Renderer | None = None
-        self._fetched_outright: set[str] = set()
+        self._named: set[str] = set()  # hosts that the program itself has asked for
+        self._seeding: asyncio.Task[None] | None = None
+        self._held_back = False
 
-    async def open(self, crawling: bool) -> None:
+    # Opening and closing
+
+    async def open(self) -> None:
         try:
-            await self._open(crawling)
+            await self._open()
         except BaseException:
             await self.close()
             raise
 
-    async def _open(self, crawling: bool) -> None:
+    async def _open(self) -> None:
         """Everything that can refuse the job comes before the state is touched."""
         job = self.job
-        self.extractors = [Extractor(table, number) for number, table in enumerate(job.extract, 1)]
-        paths_of(job)
-        if crawling and not job.on_postgres and not (job.state and Path(job.state).exists()):
-            refuse_existing(job)
         if job.render.match:
             self._browser()
-        concurrency, idle_sockets = socket_budget(job.network.concurrency or 256)
-        addresses, transport = await self._network(idle_sockets)
+        requests, idle_sockets = capacity(job.network.concurrency, file_limit(), memory_limit())
+        addresses, transport = await self._open_network(idle_sockets)
         self._cleanup.push_async_callback(transport.close)
-        self.db = await in_thread(open_store, job)
-        self._cleanup.push_async_callback(in_thread, self.db.close)
-        self.scope = Scope(job)
-        self.frontier = Frontier(job, None if job.state or self._replay else _recent_paces())
-        self.journal = journal = Journal(job, self.db, self.frontier, self.scope)
-        self.scheduler = scheduler = Scheduler(job, self.frontier, journal, addresses, concurrency)
+        self.db = db = await self._open_store()
+        self._member = member = await in_thread(fleet.Member, db, fleet.TERMS)
+
+        recent = None if job.state or self._replay else RECENT_PACES
+        if recent:
+            recent.forget_old(clock.now())
+        self._scope = scope = Scope(job)
+        self.frontier = frontier = Frontier(job, recent)
+        journal = Journal(db, pages_are_limited=job.limits.pages is not None)
+        self.turns = turns = Turns(job, frontier, journal, addresses.check, requests)
         headers = Headers(job)
         archive = Archive(job, headers, journal)
-        self.client = Client(job, transport, headers, scheduler, archive.keep)
-        handling = Handling(job, self._hooks, self.extractors, self.scope, journal, self._browser)
-        worker = Worker(job, self._hooks, self.client, archive, handling, self.scope, journal)
-        scheduler.visit, scheduler.settle_unsent = worker.visit, worker.settle_unsent
-        scheduler.robots = RobotsCache(
-            job, journal, self.client.robots_hop, offline=bool(self._replay)
+        hooks = self._hooks
+        self.client = client = Client(
+            job, transport, headers, turns, archive.keep, hooks.before_request
         )
-        journal.on_news, journal.on_deposed = scheduler.take_news, scheduler.cancel_all
-        await journal.join()
-        self._journaling = asyncio.create_task(journal.run())
-        self._journaling.add_done_callback(scheduler.watch)
-        self._cleanup.push_async_callback(self._wind_down)
+        self._worker = worker = make_worker(
+            job, hooks, client, archive, scope, journal, self._browser, self._jar_of
+        )
+        robots = RobotsCache(job, client, turns, journal, offline=bool(self._replay))
+        backlog = job.network.concurrency or _MOST_IN_HANDLERS
+        self._scheduler = scheduler = Scheduler(
+            frontier, turns, robots, addresses, client, worker, journal, member.trail, backlog
+        )
+        self._exchanges = Exchanges(job, db, scope, member, journal, frontier, turns, scheduler)
+        self._cleanup.push_async_callback(self._shut_down)
+        await self._exchanges.open()
         self.is_open = True
 
-    async def _network(self, idle_sockets: int) -> tuple[Addresses, Transport]:
-        def is_named(name: str) -> bool:
-            return name in self._fetched_outright or bool(
-                (host := self.frontier.hosts.get(name)) and host.seeded
-            )
+    async def _open_network(self, idle_sockets: int) -> tuple[Addresses, Transport]:
+        if not self._replay:
+            return open_network(self.job, self._is_named, idle_sockets)
+        with needs_extra("warc", "A replay"):
+            from crawler.fetch.replay import Offline, Replay
+        return Offline(self.job, self._is_named), await in_thread(Replay, self.job, self._replay)
 
-        if self._replay:
-            with needs_extra("warc", "A replay"):
-                from crawler.fetch.replay import Offline, Replay
-            return Offline(self.job, is_named), await in_thread(Replay, self.job, self._replay)
-        addresses = Addresses(self.job, is_named)
-        return addresses, DirectTransport(self.job, addresses, idle_sockets)
+    async def _open_store(self) -> Database:
+        """The store is closed again even if the caller is cancelled while it opens."""
+        opening = asyncio.ensure_future(in_thread(open_store, self.job))
 
-    def _browser(self) -> "Renderer":
-        if self._renderer is None:
-            with needs_extra("browser", "Rendering"):
-                from crawler.render.browser import Renderer
-            self._renderer = Renderer(
-                self.job, lambda: self.client, lambda name: self.frontier.host(name).jar
-            )
-        return self._renderer
+        async def close() -> None:
+            await asyncio.wait([opening])
+            if not opening.cancelled() and not opening.exception():
+                await in_thread(opening.result().close)
+
+        self._cleanup.push_async_callback(close)
+        return await asyncio.shield(opening)
+
+    async def wind_down(self) -> None:
+        """Give the pages under way a moment to finish, and commit all that is done."""
+        await self._scheduler.drain(GRACE)
+        await self._shut_down()
+
+    async def _shut_down(self) -> None:
+        if self._seeding:
+            self._upkeep.seeding.stop()
+            self._seeding.cancel()
+        await self._scheduler.close()
+        try:
+            await self._exchanges.close()
+        finally:
+            if self._renderer:
+                await self._renderer.close()
 
     async def close(self) -> None:
         self.is_open = False
         await self._cleanup.aclose()
 
-    async def _wind_down(self) -> None:
-        await self.scheduler.close()
-        if not self._journaling.done():
-            self.journal.close()
-            await self._journaling
-        if self._renderer:
-            await self._renderer.close()
-
-    async def fetch(self, url: str, request: Request) -> Page:
-        if (fetched := handlers.fetched.get()) is not None:
-            fetched.append(url)
-        else:  # a handler's URLs may come from a page, so only these earn trust
-            self._fetched_outright.add(urls.host_of(url))
-            self.client.headers.adopt(url)
-        try:
-            response, request, policy = await self.client.fetch(url, request)
-        except Refused:
-            self.scheduler.raise_crash()
-            raise
-        if (
-            fetched is not None
-            and request.chain
-            and not request.login
-            and (host := self.frontier.hosts.get(urls.host_of(url)))
-        ):
-            check_session(url, response.url, host.jar)
-        page = Page(response, request, policy, self.job.agent.tokens)
-        if request.render and response.ok and page.is_html:
-            async with self._browser().showing(page, response, may_move=True):
-                pass
-        return page
+    # Crawling
 
     @property
     def crash(self) -> asyncio.Future[None]:
         """Gets the error that ends the run, should there be one."""
-        return self.scheduler.crash
+        return self._scheduler.crash
 
     @property
     def crawling(self) -> bool:
-        return self.is_open and self.journal.crawling
+        return self.is_open and self._exchanges.crawling
 
-    def limit_backlog(self, pages: int) -> None:
-        self.scheduler.backlog = min(self.scheduler.backlog, pages)
-
-    async def add_seeds(self, seeds: list[tuple[str, Request]]) -> None:
-        if seeds:
-            await in_thread(self.db.write, self._upkeep.add_seeds, seeds)
-        for url, _ in seeds:
-            self.client.headers.adopt(url)
-            self._fetched_outright.add(urls.host_of(url))
-
-    def begin_crawling(self, workers: int) -> None:
-        self.scheduler.taking_pages = True
-        self.journal.begin_crawling(workers)
-
-    def stop_crawling(self) -> None:
-        self.scheduler.taking_pages = False
-        self.journal.crawling = False
-
-    async def finishes_within(self, seconds: float) -> bool:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.journal.finished.wait(), seconds)
-        return self.journal.finished.is_set()
-
-    async def wind_down(self) -> None:
-        """Give the pages under way a moment to finish, and commit all that is done."""
-        await self.scheduler.drain(GRACE)
-        await self._wind_down()
+    @property
+    def worker_id(self) -> int:
+        return self._member.id
 
     async def take_up(self, fresh: bool, refresh: bool, helper: bool) -> None:
         """Join the workers that run this job or, if there are none, prepare its state."""
-        member = self.journal.member
-        self._upkeep = upkeep = await in_thread(
-            Upkeep, self.db, self.job, self.scope, self._hooks.source_files()
-        )
+        member = self._member
+        code = self._hooks.source_files()
+        self._upkeep = upkeep = await in_thread(Upkeep, self.db, self.job, self._scope, code)
+        on_store_thread = self._exchanges.on_thread
+        while True:
+            task = await on_store_thread(member.choose_task, upkeep.fingerprint, fresh, helper)
+            if task:
+                break
+            await asyncio.sleep(_POLL)  # until the others are seen to be alive, or dead
+        if task == fleet.PREPARING:
+            await in_thread(upkeep.prepare, member.id, fresh, refresh)
+            await on_store_thread(member.take_task, upkeep.fingerprint)
 
-        def choose(db: Database) -> str | None:
-            member.look_around(db)
-            running = {
-                peer.task for peer in member.crawlers if peer.alive and peer.task != PREPARING
-            }
-            if running and fresh:
-                raise JobError(
-                    "--fresh cannot start over while other workers run this job; stop them first"
-                )
-            if running - {upkeep.fingerprint}:
-                raise JobError(
-                    "other workers are running this job with other seeds or settings; stop them first"
-                )
-            if running or helper or not member.crawlers:
-                member.take_task(db, upkeep.fingerprint if running or helper else PREPARING)
-            return member.task
+    async def add_seeds(self, seeds: list[tuple[str, Request]]) -> None:
+        if seeds:
+            await in_thread(self._upkeep.seeding.add, seeds)
+        for url, _ in seeds:
+            self._trust(url)
 
-        while not (task := await in_thread(self.db.write, choose)):
-            await asyncio.sleep(0.05)  # until the others are seen to be alive, or dead
-        if task == PREPARING:
-            await in_thread(upkeep.prepare, fresh, refresh)
-            await in_thread(self.db.write, member.take_task, upkeep.fingerprint)
+    def begin_crawling(self) -> None:
+        self._exchanges.crawl(True)
+        self._scheduler.take_pages(not self._held_back)
+        self._seeding = asyncio.create_task(self._queue_remaining_seeds())
+        self._seeding.add_done_callback(self._scheduler.watch)
 
+    def stop_crawling(self) -> None:
+        self._exchanges.crawl(False)
+        self._scheduler.take_pages(False)
 
-def _recent_paces() -> dict[str, Pace]:
-    now = clock.now()
-    for name, pace in list(_paces.items()):
-        if max(pace.last_answer + LONGEST_WAIT, pace.paused_until) < now:
-            _paces.pop(name, None)
-    return _paces
+    def hold_back(self, held: bool) -> None:
+        """Begin no new page while `held`. Fetches go on."""
+        self._held_back = held
+        self._scheduler.take_pages(self._exchanges.crawling and not held)
+
+    def limit_backlog(self, pages: int) -> None:
+        self._scheduler.limit_backlog(pages)
+
+    async def finishes_within(self, seconds: float) -> bool:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._exchanges.finished.wait(), seconds)
+        return self._exchanges.finished.is_set()
+
+    async def _queue_remaining_seeds(self) -> None:
+        while not await in_thread(self._upkeep.seeding.go_on, self._member.id):
+            await asyncio.sleep(_SEEDING_POLL)
+
+    # Fetching
+
+    async def fetch(self, url: str, request: Request) -> Page:
+        if not in_handler():  # a handler's URLs may come from a page, so they earn no trust
+            self._trust(url)
+        try:
+            return await self._worker.fetch(url, request)
+        except Refused:
+            if self.crash.done():
+                self.crash.result()  # that is why it was refused
+            raise
+
+    def _trust(self, url: str) -> None:
+        self._named.add(urls.host_of(url))
+        self.client.headers.adopt(url)
+
+    def _is_named(self, name: str) -> bool:
+        host = self.frontier.hosts.get(name)
+        return name in self._named or bool(host and host.seeded)
+
+    def _jar_of(self, name: str) -> Jar | None:
+        host = self.frontier.hosts.get(name)
+        return host.jar if host else None
+
+    def _browser(self) -> "Renderer":
+        if self._renderer is None:
+            with needs_extra("browser", "Rendering"):
+                from crawler.render.browser import Renderer
+            self._renderer = Renderer(self.job, lambda: self.client, self._jar_of)
+        return self._renderer

@@ -96,7 +96,7 @@ class Runner:
         self._loop = asyncio.get_running_loop()
         engine = self.engine = Engine(job, self.handlers, replay)
         try:
-            await engine.open(crawling)
+            await engine.open()
         except BaseException:
             self.engine = None
             raise

@@ -42,7 +42,7 @@ class Sink:
         """Feed the sink until `end` is called and nothing is left. Raises SinkFailed."""
         while True:
             is_last_look = self._is_ending
-            worker = self._engine.journal.member.id
+            worker = self._engine.worker_id
             if changes := await in_thread(self._feed.take, worker):
                 await self._deliver(changes)
                 await in_thread(self._feed.done, worker)

@@ -1,137 +1,206 @@
-"""Each origin's rules: compiled ones in memory, bodies in the store, and a paced request when both are stale."""
+"""Each origin's rules: compiled ones in memory, bodies in the store, a request when both are stale.
+
+A failed read is reported as an outage of its origin, and the host's health says when to try again.
+"""
 
 import base64
 import re
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from hashlib import blake2b
 from math import inf
 from pathlib import Path
+from typing import Protocol
+from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from crawler.errors import FetchError, Refused, Transient
+from crawler.errors import FetchError, Refused, Walled
 from crawler.job.model import Job
+from crawler.model.fate import NO_SUCH_HOST
+from crawler.model.request import PLAIN, Request
 from crawler.model.response import Response
-from crawler.model.retry import Retries
-from crawler.robots import Policy, RobotsTxt
+from crawler.robots import MOST_BYTES, Policy, RobotsTxt, tdm
 from crawler.robots.reading import MOST_HOPS, Reading
-from crawler.run.journal import Journal
+from crawler.schedule.health import Answer, Trouble
 from crawler.schedule.host import Host
+from crawler.schedule.ledger import Ledger
+from crawler.schedule.turns import Turns
 from crawler.support import clock
 from crawler.support.threads import in_thread
 
-_MEMORY = 48_000_000
-_SHORTEST_LIFE = 300.0  # the floor under a max-age, and the time between tries during an outage
+UNREADABLE = "robots.txt unreadable"
+_MEMORY = 200_000_000  # enough for a long file on each of the hosts that a worker has in hand
+_MOST_ORIGINS = 15_000
+_SHORTEST_LIFE = 300.0  # the floor under a max-age, and how long a stale copy is kept on for
 _PARSE_ON_LOOP = 20_000  # bytes; more than this would hold up other hosts
 _MAX_AGE = re.compile(r"max-age\s*=\s*\"?(\d{1,9})", re.IGNORECASE)
 
-Hop = Callable[[str, float], Awaitable[Response]]  # one paced request for a URL, not before a time
+
+class Reader(Protocol):
+    """The client, as the cache uses it."""
+
+    async def robots_hop(self, url: str, not_before: float = -inf) -> Response: ...
+
+    async def fetch(
+        self, url: str, request: Request
+    ) -> tuple[Response, Request, Policy | None]: ...
+
+
+@dataclass(slots=True, weakref_slot=True)
+class _Compiled:
+    """One file's rules for this job. Origins with equal files share it."""
+
+    policy: Policy
+    sitemaps: tuple[str, ...]
 
 
 @dataclass(slots=True)
 class Rules:
-    """What is known of an origin's robots.txt. With no policy, nothing may be fetched from it."""
+    """What an origin's robots.txt asks of this job."""
 
-    policy: Policy | None
+    policy: Policy
+    file: _Compiled
+    delay: float
     expires: float
-    delay: float | None = None
-    sitemaps: tuple[str, ...] = ()
-    problem: tuple[str, str] = ("", "")
-    used: bool = False  # unused rules do not go stale, so at least one page goes between two reads
+    lacks_terms: bool  # the job needs the origin's TDM reservations too, and they are not read yet
+    used: bool = False  # unused rules do not go stale, so a page goes between any two reads
 
-    def error(self) -> Refused:
-        return Refused(*self.problem)
+    @property
+    def sitemaps(self) -> tuple[str, ...]:
+        return self.file.sitemaps
 
 
-async def read(
-    url: str, hop: Hop, not_before: float = -inf
-) -> tuple[Reading, Response | FetchError]:
+async def read(url: str, client: Reader) -> tuple[Reading, Answer]:
     """One try at a robots.txt, through its redirects. Also gives the last thing that came back."""
     chain: tuple[str, ...] = (url,)
     while True:
         try:
-            response = await hop(chain[-1], not_before)
+            response = await client.robots_hop(chain[-1])
         except FetchError as error:
             return Reading(chain, None, error=str(error)), error
-        if not (response.is_redirect and len(chain) <= MOST_HOPS and (target := response.location)):
+        target = response.location if response.is_redirect and len(chain) <= MOST_HOPS else None
+        if target is None:
             return Reading(chain, response.status, response.body if response.ok else b""), response
         chain += (target,)
 
 
 class RobotsCache:
-    def __init__(self, job: Job, journal: Journal, hop: Hop, offline: bool) -> None:
-        self._job, self._journal, self._hop, self._offline = job, journal, hop, offline
+    def __init__(
+        self, job: Job, client: Reader, turns: Turns, journal: Ledger, offline: bool
+    ) -> None:
+        self._job = job
+        self._client = client
+        self._turns = turns
+        self._journal = journal
+        self._offline = offline
         self._ttl = job.politeness.robots_ttl
-        self._backoff = Retries(job.network.retry_delay, job.network.retries)
         self._cache: LRUCache[str, Rules] = LRUCache(_MEMORY, _weight)
+        self._files: WeakValueDictionary[bytes, _Compiled] = WeakValueDictionary()
 
     def current(self, origin: str, now: float) -> Rules | None:
         rules = self._cache.get(origin)
         return None if rules is None or (rules.used and now >= rules.expires) else rules
 
+    def note_use(self, rules: Rules) -> None:
+        rules.used = True
+
     async def load(self, host: Host, origin: str) -> None:
-        """The scheduler runs one of these at a time for a host, so an origin is read once, with no lock."""
-        if (site := self._job.sites.get(host.name)) and site.robots:
-            rules = await self._compiled(Path(site.robots).read_bytes(), inf)
+        """Make the origin's rules current, or else report its outage.
+
+        The scheduler runs one of these at a time for a host, so an origin is read once.
+        """
+        site = self._job.sites.get(host.name)
+        if site and site.robots:
+            rules: Rules | None = await self._rules_from(Path(site.robots).read_bytes(), inf)
         else:
-            rules = await self._find(origin)
+            rules = await self._find(host, origin)
+        if rules is None:
+            return
         self._cache[origin] = rules
-        if host.heed(origin, rules.delay):
+        if host.pace.heed(origin, rules.delay):
             self._journal.hurry()  # a restart must know of it
 
-    async def _find(self, origin: str) -> Rules:
-        last_good = None
-        if stored := await self._journal.stored_rules(origin):
-            last_good, read_at, life = (
-                base64.b64decode(stored[0]),
-                stored[1],
-                min(stored[2], self._ttl),
-            )
-            if read_at <= clock.now() < read_at + life:
-                return await self._compiled(last_good, read_at + life, used=True)
-        reading, answer = await self._try(
-            origin, 0 if last_good is not None else self._backoff.most
+    async def load_terms(self, origin: str, rules: Rules) -> None:
+        """Add the origin's TDM reservations. Their file is an ordinary request, behind the gate."""
+        url = origin + tdm.PATH
+        body, expires = await self._stored(url)
+        if expires <= clock.now():
+            try:
+                response, _, _ = await self._client.fetch(url, PLAIN)
+            except FetchError:
+                response = None
+            if response and not response.worth_retrying:
+                body = response.body[:MOST_BYTES] if response.ok else b""
+                expires = self._keep(url, body, response)
+            else:
+                expires = clock.now() + _SHORTEST_LIFE
+        self._cache[origin] = replace(
+            rules,
+            policy=rules.policy.with_tdm(body) if body else rules.policy,
+            expires=min(rules.expires, expires),
+            lacks_terms=False,
+            used=False,
         )
-        now = clock.now()
+
+    async def _find(self, host: Host, origin: str) -> Rules | None:
+        last_good, expires = await self._stored(origin)
+        if last_good is not None and clock.now() < expires:
+            return replace(await self._rules_from(last_good, expires), used=True)
+        reading, answer = await read(f"{origin}/robots.txt", self._client)
         if reading.known and isinstance(answer, Response):
-            age = _MAX_AGE.search(answer.headers.get("Cache-Control", ""))
-            life = min(self._ttl, max(int(age[1]), _SHORTEST_LIFE) if age else inf)
-            self._journal.batch.robots[origin] = (
-                base64.b64encode(reading.body).decode(),
-                now,
-                life,
-            )
-            return await self._compiled(reading.body, now + life)
+            host.origin_works(origin, gave_page=False)
+            return await self._rules_from(reading.body, self._keep(origin, reading.body, answer))
         if last_good is not None:
-            return await self._compiled(last_good, now + min(self._ttl, _SHORTEST_LIFE))
-        problem = ("robots.txt unreadable", reading.meaning)
-        if isinstance(answer, Refused) and len(reading.urls) == 1:
-            problem = (answer.kind, str(answer).removeprefix(f"{answer.kind}: "))
-        return Rules(None, now + _SHORTEST_LIFE, problem=problem, used=True)
+            return await self._rules_from(last_good, clock.now() + min(self._ttl, _SHORTEST_LIFE))
+        self._turns.origin_failed(host, origin, _trouble(reading, answer), answer)
+        return None
 
-    async def _try(self, origin: str, retries: int) -> tuple[Reading, Response | FetchError]:
-        reading, answer = await read(f"{origin}/robots.txt", self._hop)
-        for failures in range(1, retries + 1):
-            if reading.known or not isinstance(answer, (Response, Transient)):
-                break
-            reading, answer = await read(
-                reading.urls[0], self._hop, clock.now() + self._backoff.wait_after(failures)
-            )
-        return reading, answer
+    async def _stored(self, name: str) -> tuple[bytes | None, float]:
+        """The store's copy of a file, and when it expires."""
+        stored = await self._journal.stored_rules(name)
+        if stored is None:
+            return None, -inf
+        body, read_at, life = stored
+        from_the_future = read_at > clock.now()  # the clock has been set back since
+        return base64.b64decode(body), -inf if from_the_future else read_at + min(life, self._ttl)
 
-    async def _compiled(self, body: bytes, expires: float, used: bool = False) -> Rules:
-        def compile_rules() -> Rules:
-            robots = RobotsTxt.parse(body)
-            sitemaps = tuple(robots.sitemaps) if self._job.scope.sitemaps else ()
-            policy = robots.policy_for(*self._job.agent.tokens)
-            return Rules(
-                policy, expires, 0.0 if self._offline else policy.delay, sitemaps, used=used
-            )
+    def _keep(self, name: str, body: bytes, response: Response) -> float:
+        """Store a file, and say when it expires."""
+        life = self._ttl
+        age = _MAX_AGE.search(response.headers.get("Cache-Control", ""))
+        if age:
+            life = min(life, max(int(age[1]), _SHORTEST_LIFE))
+        now = clock.now()
+        self._journal.keep_rules(name, (base64.b64encode(body).decode(), now, life))
+        return now + life
 
-        return compile_rules() if len(body) <= _PARSE_ON_LOOP else await in_thread(compile_rules)
+    async def _rules_from(self, body: bytes, expires: float) -> Rules:
+        name = blake2b(body, digest_size=16).digest()
+        file = self._files.get(name)
+        if file is None:
+            is_short = len(body) <= _PARSE_ON_LOOP
+            file = self._compile(body) if is_short else await in_thread(self._compile, body)
+            self._files[name] = file
+        delay = 0.0 if self._offline else file.policy.delay
+        return Rules(file.policy, file, delay, expires, self._job.agent.purpose == tdm.PURPOSE)
+
+    def _compile(self, body: bytes) -> _Compiled:
+        robots = RobotsTxt.parse(body)
+        sitemaps = tuple(robots.sitemaps) if self._job.scope.sitemaps else ()
+        return _Compiled(robots.policy_for(*self._job.agent.tokens), sitemaps)
+
+
+def _trouble(reading: Reading, answer: Answer) -> Trouble:
+    if isinstance(answer, Walled):
+        return Trouble(answer.kind, reading.meaning, of_rules=True)
+    if isinstance(answer, FetchError) and len(reading.urls) == 1:
+        # If the cause lies with the host itself, its robots.txt is beside the point.
+        of_the_host = isinstance(answer, Refused) or answer.kind == NO_SUCH_HOST
+        if of_the_host:
+            return Trouble.of(answer, of_rules=True)
+    return Trouble(UNREADABLE, reading.meaning, of_rules=True)
 
 
 def _weight(rules: Rules) -> int:
-    return min(
-        _MEMORY, 1000 + (rules.policy.size if rules.policy else 0) + 150 * len(rules.sitemaps)
-    )
+    size = rules.policy.size + 150 * len(rules.sitemaps)
+    return min(_MEMORY, max(size, _MEMORY // _MOST_ORIGINS))

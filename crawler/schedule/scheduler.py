@@ -1,336 +1,381 @@
-"""Turns: the one way to a request. A turn is given when the pace allows it and the origin's rules allow its URL.
+"""Dispatch: each host that is due gets a turn, for a URL that its origin's rules allow.
 
-The gate is here, at dispatch, so new rules reach URLs that were queued under old ones. Nothing sleeps for politeness:
-a task starts when its host is due.
+The robots gate is here, so new rules reach URLs that were queued under old ones. Nothing sleeps for
+politeness: a task starts when its host is due.
 """
 
 import asyncio
 import contextvars
-import time
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
-from math import inf
-from typing import Any
+from typing import Any, Protocol
 
-from crawler.errors import Disallowed, FetchError, Lapsed, Refused, Stale
-from crawler.fetch.addresses import Addresses
-from crawler.job.model import Job
+from crawler.errors import Disallowed, FetchError, Refused
 from crawler.model import urls
 from crawler.model.fate import Fate
 from crawler.model.outcome import GONE, Outcome
 from crawler.model.queued import QueuedUrl
-from crawler.model.response import Response
-from crawler.model.retry import Retries
-from crawler.run.journal import Journal
+from crawler.schedule import suspicion
 from crawler.schedule.frontier import Frontier
-from crawler.schedule.host import Errand, Host, Turn
-from crawler.schedule.robots_cache import RobotsCache, Rules
+from crawler.schedule.health import Outage
+from crawler.schedule.host import Errand, Host
+from crawler.schedule.ledger import Ledger
+from crawler.schedule.robots_cache import Reader, RobotsCache, Rules
+from crawler.schedule.turns import Turn, Turns
 from crawler.support import clock
+from crawler.support.trail import Trail
 
-_MOST_HELD = 1000  # URLs set aside one by one, before their whole host is
-_SLICE = 0.01  # seconds of dispatch, before the event loop gets a turn
+_MOST_HELD = 1000  # URLs that are set aside one by one, before their whole host is
+_HOSTS_IN_A_ROW = 128  # before the event loop gets a turn
+_QUICK_GAP = 0.05  # a host that is due this soon would have to wait for the next commit
+
+Task = asyncio.Task[None]
+
+
+class Worker(Protocol):
+    async def visit(self, turn: Turn, queued: QueuedUrl) -> Outcome: ...
+
+    def settle_unsent(self, host: Host, queued: QueuedUrl, rules: Rules) -> Outcome | None: ...
+
+    async def tell_of(self, failure: Outcome) -> None: ...
+
+
+class Locator(Protocol):
+    def known(self, host: str) -> str | None: ...
+
+    async def look_up(self, host: str, guarded: bool = True) -> list[str]: ...
 
 
 class Scheduler:
-    # Set by the engine.
-    visit: Callable[[Turn, QueuedUrl], Coroutine[Any, Any, Outcome]]
-    settle_unsent: Callable[[Host, QueuedUrl, Rules], Outcome | None]
-    robots: RobotsCache
-
     def __init__(
-        self, job: Job, frontier: Frontier, journal: Journal, addresses: Addresses, concurrency: int
+        self,
+        frontier: Frontier,
+        turns: Turns,
+        robots: RobotsCache,
+        addresses: Locator,
+        client: Reader,
+        worker: Worker,
+        journal: Ledger,
+        trail: Trail,
+        backlog: int,
     ) -> None:
-        self.tasks: set[asyncio.Task[None]] = set()
-        self.crash: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.backlog = concurrency  # fetched pages that may be with their handlers at once
-        self.taking_pages = False
-        self._visits: dict[asyncio.Task[None], Turn] = {}
-        self._job, self._frontier, self._journal, self._addresses = (
-            job,
-            frontier,
-            journal,
-            addresses,
-        )
+        """`backlog` is how many fetched pages may be with their handlers at once."""
         self._loop = asyncio.get_running_loop()
+        self.crash: asyncio.Future[None] = self._loop.create_future()
+        self._frontier = frontier
+        self._turns = turns
+        self._robots = robots
+        self._addresses = addresses
+        self._client = client
+        self._worker = worker
+        self._journal = journal
+        self._trail = trail
+        self._backlog = backlog
         self._context = contextvars.copy_context()
-        self._concurrency = concurrency
-        self._requests = 0  # under way
-        self._woken = False
-        self._timer: asyncio.Handle | None = None
-        self._timer_at = inf
-        self._closed = False
+        self._tasks: set[Task] = set()
+        self._visits: dict[Task, Turn] = {}
+        self._tellings: set[Task] = set()  # of failures, to the user's hooks
+        self._abandoned: set[Task] = set()
+        self._suspect: Task | None = None  # the visit of a page that a process has died over
+        self._witness: Task | None = None
+        self._taking_pages = False
+        self._dispatching = self._loop.create_task(self._dispatch_for_ever())
+        self._dispatching.add_done_callback(self.watch)
 
-    async def turn(self, url: str, for_robots: bool = False, not_before: float = -inf) -> Turn:
-        """Wait for a turn, which must then be used or ended. Raises FetchError when the URL may not be requested."""
-        if self._closed:
-            raise Refused("stopped", "the crawler has stopped")
-        host = self._frontier.host(urls.host_of(url))
-        errand = Errand(url, self._loop.create_future(), not_before)
-        line = host.hops if for_robots else host.errands
-        line.append(errand)
-        self._review(host)
-        if not host.held:
-            self._journal.hurry()
-        try:
-            with clock.off_budget():
-                return await errand.turn
-        except asyncio.CancelledError:
-            if errand in line:
-                line.remove(errand)
-            elif not errand.turn.cancelled() and not errand.turn.exception():
-                self.end(errand.turn.result())
-            raise
+    # For the run
 
-    def check(self, turn: Turn) -> None:
-        """Raises the FetchError of a turn that is known to fail, before any connection is made."""
-        self._addresses.check(turn.host.name)
+    @property
+    def saturated(self) -> bool:
+        """Whether more hosts would bring no more speed."""
+        return self._turns.exhausted or self._is_clogged()
 
-    def sending(self, turn: Turn) -> None:
-        if not (self._journal.leased and turn.host.held):
-            raise Lapsed("not sent", "the worker had lost touch with the store")
-        self._frontier.sent(turn, clock.now())
-        if turn.host.pace.per_host > 1 and turn.host.pace.delay:
-            self.wake()
+    def take_pages(self, taking: bool) -> None:
+        """Errands go on either way."""
+        self._taking_pages = taking
+        self._turns.alarm.ring()
 
-    def heard(self, turn: Turn, head: Response) -> None:
-        if head.status >= 300 and (pause := head.retry_after(now := clock.now())):
-            turn.host.pause(pause, now)
-            self._journal.hurry()
+    def limit_backlog(self, pages: int) -> None:
+        self._backlog = min(self._backlog, pages)
 
-    def answered(self, turn: Turn, answer: Response | FetchError, retried: bool) -> None:
-        if not isinstance(answer, (Stale, Refused)):
-            retries = Retries(self._job.network.retry_delay, self._job.network.retries)
-            brief = answer.status if isinstance(answer, Response) else answer
-            turn.host.note_answer(turn, brief, retried, retries, clock.now())
+    def watch(self, task: Task) -> None:
+        """A task that has failed unexpectedly ends the run."""
+        self._tasks.discard(task)
+        error = None if task.cancelled() else task.exception()
+        if error and not self.crash.done():
+            self.crash.set_exception(error)
+            self.crash.exception()  # whoever waits for it raises it, so asyncio need not log it
+            self._shut()
 
-    def end(self, turn: Turn) -> None:
-        """The request of a turn is over. Ending a turn twice does nothing."""
-        if not turn.over:
-            turn.over = True
-            self._requests -= 1
-            self._frontier.end(turn, clock.now())
-            self._leave_if_far_off(turn.host)
-            if turn.host.wanted:
-                self._journal.hurry()
-            self.wake()
+    def abandon_all(self) -> None:
+        """Cancel all that is under way. What it still brings is dropped, as another's to do."""
+        self._abandoned |= self._visits.keys()
+        self._cancel_all()
 
-    def wake(self) -> None:
-        if not self._woken and not self._closed:
-            self._woken = True
-            self._loop.call_soon(self._dispatch)
-
-    def take_news(self) -> None:
-        for host in self._frontier.touched:
-            if host.pace.asked or host.pace.paused_until > 0:
-                self._leave_if_far_off(host)
-        self.wake()
-
-    def cancel_all(self) -> None:
-        for task in self.tasks:
+    def _cancel_all(self) -> None:
+        for task in self._tasks:
             task.cancel()
-
-    def watch(self, task: asyncio.Task[None]) -> None:
-        """A task that fails unexpectedly ends the run."""
-        self.tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            self._fail(error)
-
-    def raise_crash(self) -> None:
-        if self.crash.done():
-            self.crash.result()
 
     async def drain(self, seconds: float) -> None:
         """Let the pages under way finish."""
-        if self._visits:
-            await asyncio.wait(self._visits, timeout=seconds)
+        pending = self._visits.keys() | self._tellings
+        if pending:
+            await asyncio.wait(pending, timeout=seconds)
 
     async def close(self) -> None:
         self._shut()
-        if self.tasks:
-            await asyncio.wait(self.tasks, timeout=0.3)  # a handler may swallow its cancellation
+        # A handler may swallow its cancellation, so the wait has an end.
+        await asyncio.wait([self._dispatching, *self._tasks], timeout=0.3)
 
     def _shut(self) -> None:
-        self._closed = True
-        if self._timer:
-            self._timer.cancel()
-        self.cancel_all()
-        for host in self._frontier.hosts.values():
-            self._refuse_errands(host, Refused("stopped", "the crawler has stopped"))
+        self._dispatching.cancel()
+        self._turns.alarm.unset()
+        self._cancel_all()
+        self._turns.close()
 
     # Dispatch
 
-    def _dispatch(self) -> None:
-        self._woken = False
-        frontier, journal = self._frontier, self._journal
-        if self._closed or not journal.leased:
-            return
-        now, until = clock.now(), time.monotonic() + _SLICE
-        try:
-            while self._requests < self._concurrency and (
-                host := frontier.next_due(now, self._wants_pages())
-            ):
-                self._serve(host, now)
-                frontier.review(host, now)
-                if time.monotonic() > until:
-                    self.wake()
-                    return
-        except Exception as error:
-            self._fail(error)
-        journal.saturated = self._requests >= self._concurrency or self._clogged()
-        if self._requests < self._concurrency:
-            self._wake_at(frontier.next_time(self._wants_pages()), now)
-        if journal.batch.outcomes and (not self.tasks or not journal.has_room):
+    async def _dispatch_for_ever(self) -> None:
+        while True:
+            await self._turns.alarm.wait()
+            while self._dispatch(clock.now()):
+                await asyncio.sleep(0)
+
+    def _dispatch(self, now: float) -> bool:
+        """Serve some of the hosts that are due. Says whether there may be more."""
+        frontier = self._frontier
+        turns = self._turns
+        if turns.connectivity.wants_witness and self._witness is None:
+            self._witness = self._spawn(self._probe_the_network(), self._after_probing)
+        for _ in range(_HOSTS_IN_A_ROW):
+            lanes = turns.lanes(self._wants_pages(), now)
+            host = frontier.next_due(now, lanes)
+            if host is None:
+                break
+            self._serve(host, now)
+            frontier.review(host, now)
+        else:
+            return True
+        turns.alarm.ring_at(frontier.next_time(lanes))
+        journal = self._journal
+        if journal.has_outcomes and not (self._tasks and journal.has_room):
             journal.hurry(idle=True)
+        return False
 
     def _wants_pages(self) -> bool:
-        return self.taking_pages and not self._clogged() and self._journal.has_room
+        return self._taking_pages and self._journal.has_room and not self._is_clogged()
 
-    def _clogged(self) -> bool:
-        return len(self._visits) - self._requests >= self.backlog
-
-    def _wake_at(self, due: float, now: float) -> None:
-        def ring() -> None:
-            self._timer_at = inf
-            self.wake()
-
-        if due < self._timer_at:
-            if self._timer:
-                self._timer.cancel()
-            self._timer_at, self._timer = due, self._loop.call_later(max(due - now, 0.001), ring)
+    def _is_clogged(self) -> bool:
+        return len(self._visits) - self._turns.under_way >= self._backlog
 
     def _serve(self, host: Host, now: float) -> None:
-        """Use a host's turn for the first thing that it needs: its address, its rules, an errand, or a page."""
-        if host.address is None:
-            if address := self._addresses.known(host.name):
-                self._frontier.locate(host, address)
-            else:
-                self._learn(host, self._locate(host))
-            return
-        if host.hops:
-            self._grant(host.hops.pop(0), host, None, now)
-            return
-        url = host.errands[0].url if host.errands else host.queue[-1].url
-        rules = self.robots.current(origin := urls.origin_of(url), now)
+        """Use a host's place in the order. URLs that need no request do not use it up."""
+        while True:
+            ready, work = host.next_work(now)
+            if work is None or ready > now:
+                return
+            if isinstance(work, QueuedUrl) and not self._wants_pages():
+                return
+            if not self._serve_one(host, work, now):
+                return
+
+    def _serve_one(self, host: Host, work: Errand | QueuedUrl, now: float) -> bool:
+        """Do the first thing that a request needs: find its address, its rules, or give its turn.
+
+        Says whether the request was settled without a turn, so that the next can follow at once.
+        """
+        origin = urls.origin_of(work.url)
+        is_hop = isinstance(work, Errand) and work.for_robots
+        lost = None if is_hop or not host.health.outages else host.health.lost(origin, now)
+        if lost and (isinstance(work, QueuedUrl) or lost.trouble.of_rules):
+            self._turn_away(host, work, lost)
+            return True
+        if host.address is None and not self._locate(host):
+            return False
+        if isinstance(work, Errand) and is_hop:
+            return self._grant(host, work, origin, None, now)
+        rules = self._robots.current(origin, now)
         if rules is None:
             self._frontier.meet(host, origin)
-            self._learn(host, self.robots.load(host, origin))
-        elif host.heed(origin, rules.delay):
-            self._leave_if_far_off(host)  # its turn is worked out anew
-        elif host.errands:
-            self._serve_errand(host.errands.pop(0), host, rules, now)
-        else:
-            self._serve_page(host.queue.pop(), host, rules, now)
+            self._find_out(host, self._robots.load(host, origin))
+            return False
+        if host.pace.heed(origin, rules.delay):
+            self._turns.leave_if_far_off(host, now)
+            return True  # its time is worked out anew
+        if isinstance(work, Errand):
+            return self._grant(host, work, origin, rules, now)
+        if rules.lacks_terms:
+            self._read_terms(host, origin, rules)
+            return False
+        return self._serve_page(host, work, origin, rules, now)
 
-    def _serve_errand(self, errand: Errand, host: Host, rules: Rules, now: float) -> None:
-        if rules.policy and rules.policy.allows(errand.url):
-            self._grant(errand, host, rules, now)
-        elif not errand.turn.done():
-            errand.turn.set_exception(
-                Disallowed(rules.policy.explain(errand.url)) if rules.policy else rules.error()
-            )
+    def _grant(
+        self, host: Host, errand: Errand, origin: str, rules: Rules | None, now: float
+    ) -> bool:
+        host.drop_errand(errand)
+        if errand.turn.done():
+            return True  # its caller has given up
+        if rules and not rules.policy.allows(errand.url):
+            errand.turn.set_exception(Disallowed(rules.policy.explain(errand.url)))
+            return True
+        errand.turn.set_result(self._begin(host, errand, origin, rules, now))
+        return False
 
-    def _serve_page(self, queued: QueuedUrl, host: Host, rules: Rules, now: float) -> None:
-        host.taken[queued.id] = queued.depth
-        self._journal.under_way += 1
-        if outcome := self._stop_at_gate(queued, host, rules) or self.settle_unsent(
-            host, queued, rules
-        ):
-            self._record(host, outcome)
-        else:
-            host.held_urls = 0
-            turn = self._begin(host, rules, now)
-            self._visits[self._spawn(self._visit(turn, queued), self._after_visit)] = turn
+    def _serve_page(
+        self, host: Host, queued: QueuedUrl, origin: str, rules: Rules, now: float
+    ) -> bool:
+        if queued.suspicion and self._suspect:
+            # Suspects go one at a time, so that an innocent one is not blamed again.
+            host.stock.put_off(queued, now + suspicion.WAIT)
+            return False
+        self._take(host, queued)
+        outcome = _stop_at_gate(queued, rules) or suspicion.verdict(queued)
+        outcome = outcome or self._worker.settle_unsent(host, queued, rules)
+        if outcome:
+            self._settle(host, outcome)
+            return True
+        host.stock.note_visit(queued)
+        turn = self._begin(host, queued, origin, rules, now)
+        task = self._spawn(self._visit(turn, queued), self._after_visit)
+        self._visits[task] = turn
+        if queued.suspicion:
+            self._suspect = task
+        return False
 
-    def _stop_at_gate(self, queued: QueuedUrl, host: Host, rules: Rules) -> Outcome | None:
-        if rules.policy is None:
-            error = rules.error()
-            if error.kind == "private address":
-                return Outcome(queued, Fate.REFUSED, error.kind, str(error))
-            host.held_urls += 1
-            if host.held_urls > _MOST_HELD:
-                host.park(str(error))
-            return Outcome(queued, Fate.HELD, error.kind, str(error))
-        if rule := rules.policy.refusal(queued.url):
-            reason = f"robots.txt forbids it on line {rule.line}: {rule}"
-            return Outcome(
-                queued,
-                Fate.REFUSED,
-                "robots.txt",
-                reason,
-                digest=queued.digest and GONE,
-                records=[],
-            )
-        return None
+    def _turn_away(self, host: Host, work: Errand | QueuedUrl, lost: Outage) -> None:
+        """The request's origin has been given up for now."""
+        trouble = lost.trouble
+        if isinstance(work, Errand):
+            host.drop_errand(work)
+            if not work.turn.done():
+                work.turn.set_exception(Refused(trouble.kind, trouble.detail))
+            return
+        if trouble.fate is Fate.HELD and not host.health.has_sound_origin():
+            # Nothing else is known to work there, so it is cheaper to leave the whole host.
+            only_origin = host.health.served == [urls.origin_of(work.url)]
+            if (only_origin and not host.has_other_origin(work.url)) or lost.held >= _MOST_HELD:
+                host.park(f"{lost.failures} requests in a row failed, the last with {trouble}")
+                return
+        lost.note_held()
+        self._take(host, work)
+        self._settle(host, Outcome(work, trouble.fate, trouble.kind, str(trouble)))
 
-    def _grant(self, errand: Errand, host: Host, rules: Rules | None, now: float) -> None:
-        if not errand.turn.done():
-            errand.turn.set_result(self._begin(host, rules, now))
+    def _take(self, host: Host, queued: QueuedUrl) -> None:
+        host.stock.take(queued)
+        self._journal.begin_page()
 
-    def _begin(self, host: Host, rules: Rules | None, now: float) -> Turn:
-        if rules:
-            rules.used = True
-        self._requests += 1
-        self._frontier.begin(turn := Turn(host, now, rules.policy if rules else None))
-        return turn
+    def _begin(
+        self, host: Host, work: Errand | QueuedUrl, origin: str, rules: Rules | None, now: float
+    ) -> Turn:
+        if rules and not rules.used:
+            self._robots.note_use(rules)
+        policy = rules.policy if rules else None
+        return self._turns.begin(host, origin, policy, host.lane_for(work), now)
 
-    # Tasks
+    # Pages
 
     async def _visit(self, turn: Turn, queued: QueuedUrl) -> None:
-        self._record(turn.host, await self.visit(turn, queued))
+        outcome = await self._trail.follow(queued.id, self._worker.visit(turn, queued))
+        if not self._abandoned or asyncio.current_task() not in self._abandoned:
+            self._record(turn.host, outcome)
 
-    def _after_visit(self, task: asyncio.Task[None]) -> None:
+    def _after_visit(self, task: Task) -> None:
         self.watch(task)
-        self.end(self._visits.pop(task))
-        self.wake()
+        self._turns.end(self._visits.pop(task))
+        self._abandoned.discard(task)
+        if task is self._suspect:
+            self._suspect = None
+        self._turns.alarm.ring()
+
+    def _settle(self, host: Host, outcome: Outcome) -> None:
+        """Record a fate that needed no request."""
+        self._record(host, outcome)
+        if outcome.fate is Fate.FAILED:
+            telling = self._spawn(self._worker.tell_of(outcome), self.watch)
+            self._tellings.add(telling)
+            telling.add_done_callback(self._tellings.discard)
 
     def _record(self, host: Host, outcome: Outcome) -> None:
         self._journal.record(outcome)
-        starving = not host.queue or self._job.scope.depth is not None or host.allowance < inf
-        if starving and host.pace.gap < 0.05 and not host.pace.active:
+        if host.needs_commit() and host.pace.gap < _QUICK_GAP and not host.pace.active:
             self._journal.hurry()
 
-    async def _locate(self, host: Host) -> None:
-        address = host.name
-        with suppress(FetchError):  # the request itself will meet this failure, and report it
-            address = min(await self._addresses.look_up(host.name, guarded=False))
-        self._frontier.locate(host, address)
+    # Finding out
 
-    def _learn(self, host: Host, finding_out: Coroutine[Any, Any, None]) -> None:
-        def learned(task: asyncio.Task[None]) -> None:
+    def _locate(self, host: Host) -> bool:
+        """Says whether the host can go on: only to fail, if its name was not found.
+
+        A host that is given its address here must first take its place at that address.
+        """
+        if host.lookup_error:
+            return True
+        address = self._addresses.known(host.name)
+        if address:
+            self._frontier.locate(host, address)
+        else:
+            host.await_address(self._spawn_for(host, self._look_up(host), host.await_address))
+        return False
+
+    async def _look_up(self, host: Host) -> None:
+        try:
+            found = await self._addresses.look_up(host.name, guarded=False)
+        except FetchError as error:
+            host.not_found(error)
+        else:
+            self._frontier.locate(host, min(found))
+
+    def _find_out(self, host: Host, loading: Coroutine[Any, Any, None]) -> None:
+        host.await_rules(self._spawn_for(host, loading, host.await_rules))
+
+    def _read_terms(self, host: Host, origin: str, rules: Rules) -> None:
+        loading = self._robots.load_terms(origin, rules)
+        host.await_terms(self._spawn_for(host, loading, host.await_terms))
+
+    async def _probe_the_network(self) -> None:
+        """Ask a witness, ever more slowly, until someone answers or patience runs out."""
+        connectivity = self._turns.connectivity
+        since = clock.now()
+        failures = 0
+        wait: float | None = 0.0
+        while wait is not None:
+            url = f"{connectivity.witness()}/robots.txt"
+            try:
+                await self._client.robots_hop(url, clock.now() + wait)
+            except FetchError:
+                connectivity.witness_failed()
+            if not connectivity.is_down(clock.now()):
+                return
+            failures += 1
+            wait = self._turns.patience.probe_after(failures, since, clock.now())
+
+    def _after_probing(self, task: Task) -> None:
+        self.watch(task)
+        self._witness = None
+        self._turns.alarm.ring()
+
+    # Tasks
+
+    def _spawn_for(
+        self, host: Host, work: Coroutine[Any, Any, None], awaits: Callable[[None], None]
+    ) -> Task:
+        """Start something that a host waits for. `awaits(None)` ends the wait."""
+
+        def after(task: Task) -> None:
             self.watch(task)
-            host.learning = False
-            self._review(host)
+            awaits(None)
+            self._turns.review(host)
 
-        host.learning = True
-        self._spawn(finding_out, learned)
+        return self._spawn(work, after)
 
-    def _spawn(
-        self, work: Coroutine[Any, Any, None], after: Callable[[asyncio.Task[None]], None]
-    ) -> asyncio.Task[None]:
-        # A fresh context, or the task would inherit the time budget of whichever handler woke the scheduler.
+    def _spawn(self, work: Coroutine[Any, Any, None], after: Callable[[Task], None]) -> Task:
         task = self._loop.create_task(work, context=self._context.copy())
-        self.tasks.add(task)
+        self._tasks.add(task)
         task.add_done_callback(after)
         return task
 
-    def _fail(self, error: BaseException) -> None:
-        if not self.crash.done():
-            self.crash.set_exception(error)
-            self.crash.exception()  # it is raised by `raise_crash`, so asyncio need not log it
-            self._shut()
 
-    def _review(self, host: Host) -> None:
-        self._leave_if_far_off(host)
-        self._frontier.review(host, clock.now())
-        self.wake()
-
-    def _leave_if_far_off(self, host: Host) -> None:
-        if host.held and (reason := host.too_long_a_wait(clock.now())):
-            host.park(reason)
-            self._refuse_errands(host, Refused("long wait", f"{host.name}: {reason}"))
-
-    def _refuse_errands(self, host: Host, error: Refused) -> None:
-        for line in (host.hops, host.errands):
-            while line:
-                if not (waiting := line.pop().turn).done():
-                    waiting.set_exception(error)
+def _stop_at_gate(queued: QueuedUrl, rules: Rules) -> Outcome | None:
+    rule = rules.policy.refusal(queued.url)
+    if rule is None:
+        return None
+    reason = f"robots.txt forbids it on line {rule.line}: {rule}"
+    digest = queued.digest and GONE
+    return Outcome(queued, Fate.REFUSED, "robots.txt", reason, digest=digest, records=[])

@@ -1,52 +1,63 @@
 """One commit: the fates of a batch of pages, with their links and records."""
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from crawler.job.scope import Scope
 from crawler.model import urls
 from crawler.model.fate import Fate
-from crawler.model.outcome import Outcome
-from crawler.model.queued import BEHIND, Link
+from crawler.model.outcome import Extra, Outcome
+from crawler.model.queued import Link
 from crawler.model.request import read_request
-from crawler.store.database import Database
-from crawler.store.queue import Queue, changing
+from crawler.schedule.ledger import StoredRules
+from crawler.store.database import Database, Rows
+from crawler.store.queue import Queue
 from crawler.store.records import replace_records
-from crawler.support import clock
-
-StoredRules = tuple[
-    str, float, float
-]  # the body in base64, when it was read, and for how long it holds
 
 
 @dataclass
 class Batch:
     outcomes: list[Outcome] = field(default_factory=list)
-    links: list[Link] = field(
-        default_factory=list
-    )  # ahead of their page's fate, when there are very many
-    sending: list[int] = field(
-        default_factory=list
-    )  # unrepeatable requests that are about to leave
+    links: list[Link] = field(default_factory=list)  # ahead of their page's fate, if very many
+    sending: list[int] = field(default_factory=list)  # unrepeatable requests about to leave
+    reopened: set[tuple[str, int]] = field(default_factory=set)  # hosts' patterns of URLs
+    extras: list[Extra] = field(default_factory=list)
+    captures: list[bytes] = field(default_factory=list)
     robots: dict[str, StoredRules] = field(default_factory=dict)
     cookies: dict[str, str] = field(default_factory=dict)
-    captures: list[bytes] = field(default_factory=list)
 
 
-def commit(db: Database, batch: Batch, scope: Scope) -> None:
-    outcomes = _still_wanted(db, batch.outcomes)
-    with changing(db, scope) as queue:
-        _settle(db, queue, outcomes)
-        queue.add(batch.links + [link for outcome in batch.outcomes for link in outcome.links])
-        for url in {outcome.revisit for outcome in outcomes if outcome.revisit}:
-            queue.requeue(
-                "host = ? AND key = ? AND fate <> 'queued'", urls.host_of(url), scope.key(url)
-            )
-    replace_records(db, [outcome for outcome in outcomes if outcome.records is not None])
-    for capture in batch.captures + [outcome.capture for outcome in outcomes if outcome.capture]:
-        db.execute("INSERT INTO captures (body) VALUES (?)", capture)
+def change_queue(db: Database, queue: Queue, scope: Scope, batch: Batch) -> list[Outcome]:
+    """The first half of a commit, which may look at rows. Gives the outcomes that count."""
+    links = batch.links + [link for outcome in batch.outcomes for link in outcome.links]
+    foreign = queue.foreign_hosts(links)
+    outcomes = _still_wanted(batch.outcomes, _changed_requests(db, batch.outcomes))
+    queue.settle(outcomes)
+    queue.add(links, foreign)
+    for outcome in outcomes:
+        if outcome.moved_to:
+            queue.widen(outcome.moved_to, urls.host_of(outcome.queued.url))
+    for url in {outcome.revisit for outcome in outcomes if outcome.revisit}:
+        which = "host = ? AND key = ? AND fate <> 'queued'"
+        queue.requeue_beside_others(which, urls.host_of(url), scope.key(url))
+    for host, pattern in batch.reopened:
+        queue.reopen(host, pattern)
     sending = [(url_id,) for url_id in batch.sending]
     db.bulk("id BIGINT", sending, "UPDATE urls SET sent = 1 FROM r WHERE urls.id = r.id")
+    _store_extras(db, batch.extras + [extra for outcome in outcomes for extra in outcome.extras])
+    return outcomes
+
+
+def store_results(db: Database, batch: Batch, outcomes: list[Outcome]) -> None:
+    """The second half. No rows may be looked at after it."""
+    replace_records(db, outcomes)
+    captures = batch.captures + [outcome.capture for outcome in outcomes if outcome.capture]
+    if captures:
+        db.begin_appending()
+    for capture in captures:
+        db.execute("INSERT INTO captures (body) VALUES (?)", capture)
     db.bulk(
         "origin TEXT, body TEXT, read_at FLOAT, life FLOAT",
         [(origin, *rules) for origin, rules in batch.robots.items()],
@@ -55,62 +66,44 @@ def commit(db: Database, batch: Batch, scope: Scope) -> None:
     )
     db.bulk(
         "site TEXT, jar TEXT",
-        list(batch.cookies.items()),
-        "INSERT INTO cookies SELECT * FROM r WHERE true ON CONFLICT (site) DO UPDATE SET jar = excluded.jar",
+        sorted(batch.cookies.items()),
+        """INSERT INTO cookies SELECT * FROM r WHERE true
+           ON CONFLICT (site) DO UPDATE SET jar = excluded.jar""",
     )
 
 
-def _still_wanted(db: Database, outcomes: list[Outcome]) -> list[Outcome]:
+def _changed_requests(db: Database, outcomes: list[Outcome]) -> Rows:
+    """Lock the outcomes' URLs, and give the requests that are no longer as they were loaded."""
+    rows = [(outcome.queued.id, outcome.queued.stored_request) for outcome in outcomes]
+    if db.concurrent:
+        ids = [row[:1] for row in rows]
+        sql = "SELECT count(*) FROM (SELECT 1 FROM urls WHERE id IN (SELECT id FROM r){}) u"
+        db.bulk("id BIGINT", ids, sql.format(db.for_update))
+    sql = """SELECT urls.id, urls.plan FROM r CROSS JOIN urls
+             WHERE urls.id = r.id AND urls.plan <> COALESCE(r.plan, '')"""
+    return db.bulk("id BIGINT, plan TEXT", rows, sql)
+
+
+def _still_wanted(outcomes: list[Outcome], changed: Rows) -> list[Outcome]:
     """A URL that was given a route while it was being fetched stays queued for that route."""
-    sql = "SELECT urls.id, urls.plan FROM r CROSS JOIN urls WHERE urls.id = r.id AND urls.plan <> COALESCE(r.plan, '')"
-    replanned: dict[int, str] = dict(
-        db.bulk(
-            "id BIGINT, plan TEXT", [(o.queued.id, o.queued.stored_request) for o in outcomes], sql
-        )
-    )
+    requests = {url_id: read_request(stored) for url_id, stored in changed}
+    if not requests:
+        return outcomes
     return [
         outcome
         for outcome in outcomes
-        if outcome.queued.id not in replanned
-        or not (read_request(replanned[outcome.queued.id]).routed or outcome.fate == Fate.SKIPPED)
+        if outcome.queued.id not in requests
+        or not (requests[outcome.queued.id].routed or _was_passed_over(outcome))
     ]
 
 
-def _settle(db: Database, queue: Queue, outcomes: list[Outcome]) -> None:
-    now = clock.now()
-    final, retries = [], []
-    notes: Counter[str] = Counter()
-    for outcome in outcomes:
-        queued = outcome.queued
-        host = urls.host_of(queued.url)
-        queue.count(host, Fate.QUEUED, "", -1)
-        if outcome.fate == Fate.QUEUED:
-            queue.count(host, Fate.QUEUED, "", +1, queued.rank + BEHIND * outcome.attempted)
-            retries.append((queued.id, int(outcome.attempted), outcome.not_before, outcome.reason))
-            continue
-        queue.count(host, outcome.fate, outcome.kind, +1)
-        seen = queued if outcome.digest is None else outcome
-        verdict = (outcome.fate, outcome.kind, outcome.reason, outcome.status)
-        final.append((queued.id, *verdict, seen.etag, seen.modified, seen.digest, outcome.change))
-        notes.update(outcome.counts)
-        if outcome.moved_to:
-            queue.widen(outcome.moved_to, host)
-    db.bulk(
-        "id BIGINT, fate TEXT, kind TEXT, reason TEXT, status BIGINT, etag TEXT, modified TEXT, digest BIGINT, "
-        "change TEXT",
-        final,
-        """UPDATE urls SET fate = r.fate, kind = r.kind, reason = r.reason, status = r.status, etag = r.etag,
-           modified = r.modified, digest = r.digest, change = r.change, settled_at = ?, sent = 0
-           FROM r WHERE urls.id = r.id""",
-        now,
-    )
-    columns = "id BIGINT, used BIGINT, not_before FLOAT, reason TEXT"
-    sql = f"""UPDATE urls SET attempts = attempts + used, rank = rank + used * {BEHIND}, not_before = r.not_before,
-              sent = 0 FROM r WHERE urls.id = r.id"""
-    db.bulk(columns, retries, sql)
-    db.bulk(columns, retries, "INSERT INTO attempts SELECT id, ?, reason FROM r", now)
-    db.bulk(
-        "name TEXT, n BIGINT",
-        list(notes.items()),
-        "INSERT INTO notes SELECT * FROM r WHERE true ON CONFLICT (name) DO UPDATE SET n = notes.n + excluded.n",
-    )
+def _was_passed_over(outcome: Outcome) -> bool:
+    return outcome.fate == Fate.SKIPPED or outcome.rank is not None
+
+
+def _store_extras(db: Database, extras: list[Extra]) -> None:
+    rows: dict[Callable[[Any, list[Any]], object], list[Any]] = defaultdict(list)
+    for store, row in extras:
+        rows[store].append(row)
+    for store, its_rows in rows.items():
+        store(db, its_rows)

@@ -1,203 +1,222 @@
-"""The one transaction that a running worker repeats: it commits what it did, and takes what to do next."""
+"""What a running worker repeats: it commits what it did, and takes what to do next.
+
+That is two transactions, and on PostgreSQL usually four messages:
+
+1. The beat, and what the batch must know before it is written.
+2. The fates and the links. The answer says which links were new.
+3. Records, counts, hosts given back and taken, and the commit.
+4. The next URLs, and what else the worker's hosts need.
+
+Only the third writes rows that other workers write, and it needs no answer before its commit.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from math import ceil, inf
-from typing import NamedTuple
+from math import inf
 
 from crawler.fetch.cookies import site_of
 from crawler.job.model import Job
 from crawler.job.scope import Scope
-from crawler.model.fate import PAGE_FATES
 from crawler.model.queued import QueuedUrl
-from crawler.store import queue
-from crawler.store.commit import Batch, StoredRules, commit
-from crawler.store.database import Database
+from crawler.schedule.ledger import StoredRules
+from crawler.store import hosts, loading, tallies
+from crawler.store.commit import Batch, change_queue, store_results
+from crawler.store.database import Database, Rows
 from crawler.store.fleet import Member
-from crawler.support import clock
+from crawler.store.hosts import Farewell, Grant, Release, Report
+from crawler.store.queue import Queue, changing
+from crawler.store.seeding import UNFINISHED
 
-COUNTED = f"fate IN ({', '.join(repr(fate.value) for fate in PAGE_FATES)})"
-_WORK = "queued > 0 AND parked IS NULL"
-_SHARE_UP_TO = 50_000  # with more hosts than this, every worker has all that it can hold
-
-
-class HostReport(NamedTuple):
-    name: str
-    paused_until: float
-    asked: float
-    asked_by: str
-    required_gap: float
-    least_gap: float | None
-    repeats: int
-    waiting: str
-
-
-class Holding(NamedTuple):
-    name: str
-    seeded: bool
-    rest: bool
-    paused_until: float
-    asked: float
-    asked_by: str
-    site: str
-    cookies: str | None
+# How many URLs to load for a host, given the best rank that was newly queued there, if any was.
+Appetite = Callable[[str, int | None], int]
 
 
 @dataclass
 class Ask:
-    batch: Batch
-    reports: list[HostReport] = field(default_factory=list)
-    unhold: list[tuple[str, int]] = field(default_factory=list)  # name, whether it must rest
-    disown: list[tuple[str, float, str | None, int]] = field(
-        default_factory=list
-    )  # name, wake, parked, troubled
-    hold: list[str] = field(default_factory=list)
-    hungry: list[str] = field(default_factory=list)
-    robots: list[str] = field(default_factory=list)  # origins to look up
+    """What a worker tells the store, and what it wants from it."""
+
+    appetite: Appetite
+    batch: Batch = field(default_factory=Batch)
+    robots: list[str] = field(default_factory=list)  # stored files to look up
+    learning: dict[str, str] = field(default_factory=dict)
+    reports: list[Report] = field(default_factory=list)
+    releases: list[Release] = field(default_factory=list)
+    farewells: list[Farewell] = field(default_factory=list)
+    leases: list[str] = field(default_factory=list)  # the hosts whose lease it wants
+    hungry: list[str] = field(default_factory=list)  # the hosts that are short of URLs
+    down: dict[str, list[str]] = field(default_factory=dict)  # origins in an outage, by host
     room: int = 0  # for more hosts
-    busy_hosts: int | None = None  # given when it is time to even out the fleet's shares
-    expected: int = 1  # workers to leave a share for, whether or not they have joined yet
     in_hand: int = 0  # URLs in memory
-    # How many URLs to load for a host, given the best rank that was newly queued there (None if it is just hungry).
-    appetite: Callable[[str, int | None], int] = lambda host, rank: 0
+    crawling: bool = False
+    reviving: bool = False  # other work goes on, so hosts that were given up may be tried again
+    counting_hosts: bool = False  # in order to share them out
 
 
 @dataclass
 class News:
-    owned: dict[str, float] = field(default_factory=dict)  # each with the pages it has left
-    held: list[Holding] = field(default_factory=list)
-    wanted: list[str] = field(default_factory=list)
-    stirred: list[str] = field(default_factory=list)  # hosts that have new URLs
-    loaded: dict[str, tuple[list[QueuedUrl], bool]] = field(
-        default_factory=dict
-    )  # and whether there may be more
+    claimed: dict[str, str | None] = field(default_factory=dict)  # with what was learned of each
+    spent: dict[str, int] = field(default_factory=dict)  # pages, if each host has a limit
+    grants: list[Grant] = field(default_factory=list)
+    jars: dict[str, str] = field(default_factory=dict)  # by site
+    wanted: list[str] = field(default_factory=list)  # leases that other workers wait for
+    stirred: dict[str, int | None] = field(default_factory=dict)  # the best rank of new URLs
+    loaded: dict[str, tuple[list[QueuedUrl], bool]] = field(default_factory=dict)  # and if more
     robots: dict[str, StoredRules] = field(default_factory=dict)
-    surplus: int = 0  # hosts to give up
-    grant: float = inf  # pages that may be under way or uncommitted
+    hosts_with_work: int | None = None
+    pages: float = inf  # that the worker may have under way or uncommitted
     finished: bool = False
 
 
-def exchange(db: Database, job: Job, scope: Scope, member: Member, ask: Ask) -> News:
-    member.beat(db)
-    commit(db, ask.batch, scope)
-    _hand_in(db, ask)
-    news = News()
-    _own(db, job, member, ask, news)
-    _hold(db, member, [*ask.hold, *news.owned], news)
-    _load(db, member, ask, news)
-    sql = "SELECT r.origin, body, read_at, life FROM r CROSS JOIN robots WHERE robots.origin = r.origin"
-    news.robots = {
-        row[0]: row[1:] for row in db.bulk("origin TEXT", [(origin,) for origin in ask.robots], sql)
-    }
-    news.finished = not db.execute(f"SELECT 1 FROM hosts WHERE {_WORK} LIMIT 1")
-    if job.limits.pages is not None:
-        left = job.limits.pages - _pages(db, [""]).get("", 0)
-        in_hand = ask.in_hand + sum(len(requests) for requests, _ in news.loaded.values())
-        news.grant = max(0, min(in_hand, left - sum(peer.pages for peer in member.peers.values())))
-        db.execute("UPDATE workers SET pages = ? WHERE id = ?", news.grant, member.id)
-        news.finished |= left <= 0
-    return news
+@dataclass
+class _Taken:
+    """The first transaction's answers, to be looked at once it is committed."""
+
+    peers: Rows
+    granted: Rows
+    claimed: Rows
+    stirred: Rows
+    wanted: Rows
+    with_work: Rows
+    seeding: Rows
 
 
-def _pages(db: Database, hosts: list[str]) -> dict[str, int]:
-    sql = f"SELECT name, sum(n) FROM r CROSS JOIN tallies WHERE host = name AND {COUNTED} GROUP BY name"
-    return {name: int(n) for name, n in db.bulk("name TEXT", [(host,) for host in hosts], sql)}
+class Exchange:
+    def __init__(self, db: Database, job: Job, scope: Scope, member: Member) -> None:
+        self._db = db
+        self._limits = job.limits
+        self._scope = scope
+        self._member = member
 
+    def run(self, ask: Ask) -> News:
+        """Blocks. Raises Deposed, having changed nothing, if the worker has been replaced."""
+        taken = self._db.write(self._commit, ask)
+        self._member.committed(taken.peers)
+        news = self._read_news(ask, taken)
+        self._load(ask, news)
+        if self._limits.pages is not None:
+            self._share_the_page_limit(ask, news, self._limits.pages)
+        return news
 
-def _hand_in(db: Database, ask: Ask) -> None:
-    db.bulk(
-        "name TEXT, paused_until FLOAT, asked FLOAT, asked_by TEXT, required FLOAT, "
-        "least FLOAT, repeats BIGINT, waiting TEXT",
-        ask.reports,
-        """UPDATE hosts SET paused_until = r.paused_until, asked = r.asked, asked_by = r.asked_by, waiting = r.waiting,
-           repeats = hosts.repeats + r.repeats,
-           required_gap = CASE WHEN least_gap < least OR least IS NULL THEN required_gap ELSE required END,
-           least_gap = CASE WHEN least_gap < least OR least IS NULL THEN least_gap ELSE least END
-           FROM r WHERE hosts.name = r.name""",
-    )
-    sql = "UPDATE hosts SET holder = NULL, rest = r.rest FROM r WHERE hosts.name = r.name"
-    db.bulk("name TEXT, rest BIGINT", ask.unhold, sql)
-    db.bulk(
-        "name TEXT, wake FLOAT, parked TEXT, troubled BIGINT",
-        ask.disown,
-        """UPDATE hosts SET owner = NULL, wake = r.wake, parked = r.parked, troubled = r.troubled
-           FROM r WHERE hosts.name = r.name""",
-    )
+    def _commit(self, db: Database, ask: Ask) -> _Taken:
+        me = self._member.id
+        beaten, peers = self._member.beat(db)
+        due = hosts.due_for_revival(db, me) if ask.reviving else []
+        queue = Queue(db, self._scope)
+        outcomes = change_queue(db, queue, self._scope, ask.batch)
+        self._member.check(beaten)
+        revived = [name for (name,) in due]
+        if revived:
+            among = f"host IN ({', '.join('?' * len(revived))})"
+            queue.requeue_beside_others(f"{among} AND fate = 'held'", *revived)
+        store_results(db, ask.batch, outcomes)
 
+        written = {*ask.leases}
+        if db.concurrent:
+            written.update(revived, ask.learning)
+            written.update(row[0] for rows in (ask.reports, ask.releases, ask.farewells) for row in rows)
+        queue.tallies.write(db, also_lock=written)
+        hosts.revive(db, revived)
+        hosts.report(db, ask.reports)
+        hosts.keep_learning(db, ask.learning)
+        hosts.release(db, ask.releases)
+        hosts.disown(db, ask.farewells)
+        return _Taken(
+            peers,
+            granted=hosts.ask_for_leases(db, me, ask.leases),
+            claimed=hosts.claim(db, me, ask.room),
+            stirred=hosts.take_news(db, me),
+            wanted=hosts.wanted_from(db, me) if peers else [],
+            # Asked in this order, seeds that are committed in between cannot be missed.
+            seeding=db.execute("SELECT 1 FROM meta WHERE name = ?", UNFINISHED),
+            with_work=hosts.count_with_work(db)
+            if ask.counting_hosts
+            else hosts.count_with_work(db, 1),
+        )
 
-def _own(db: Database, job: Job, member: Member, ask: Ask, news: News) -> None:
-    room, workers = ask.room, max(len(member.crawlers) + 1, ask.expected)
-    if workers > 1:
-        if ask.busy_hosts is None:
+    def _read_news(self, ask: Ask, taken: _Taken) -> News:
+        news = News()
+        news.grants = [Grant(*row) for row in taken.granted]
+        for holder, learning, *lease in taken.claimed:
+            grant = Grant(*lease)
+            news.claimed[grant.name] = learning
+            if holder == self._member.id:
+                news.grants.append(grant)
+        news.stirred = dict(taken.stirred)
+        news.wanted = [name for (name,) in taken.wanted]
+        with_work = taken.with_work[0][0]
+        if ask.counting_hosts:
+            news.hosts_with_work = with_work
+        if ask.crawling and not with_work and not taken.seeding:
+            news.finished = self._db.write(self._has_no_loose_end)
+        return news
+
+    def _has_no_loose_end(self, db: Database) -> bool:
+        """A link may have been skipped just as another worker brought its host into the scope."""
+        with changing(db, self._scope) as queue:
+            return not queue.admit_strays()
+
+    def _load(self, ask: Ask, news: News) -> None:
+        wanting = news.stirred | dict.fromkeys([*ask.hungry, *news.claimed])
+        by_amount = defaultdict(list)
+        for name, rank in wanting.items():
+            amount = ask.appetite(name, rank)
+            if amount:
+                by_amount[amount].append(name)
+        if not (by_amount or news.grants or ask.robots):
             return
-        total = db.value(
-            f"SELECT count(*) FROM (SELECT 1 FROM hosts WHERE {_WORK} LIMIT {_SHARE_UP_TO}) h"
-        )
-        share = ceil(total / workers)
-        room = min(room, share - ask.busy_hosts)
-        news.surplus = max(0, ask.busy_hosts - share - share // 10)
-    if room > 0:
-        sql = f"""UPDATE hosts SET owner = ?, news = NULL WHERE name IN (
-                      SELECT name FROM hosts WHERE owner IS NULL AND {_WORK} AND wake <= ? LIMIT ?) RETURNING name"""
-        names = [name for (name,) in db.execute(sql, member.id, clock.now(), room)]
-        limit = job.limits.pages_per_host
-        spent = {} if limit is None else _pages(db, names)
-        news.owned = {name: inf if limit is None else limit - spent.get(name, 0) for name in names}
+        sites = [(site,) for site in {site_of(grant.name) for grant in news.grants}]
+        limited = [] if self._limits.pages_per_host is None else list(news.claimed)
+
+        def read(db: Database) -> tuple[list[tuple[int, Rows]], Rows, Rows, Rows]:
+            queues = []
+            for amount, names in by_amount.items():
+                queues.append((amount, loading.best_of(db, names, amount)))
+                for name in ask.down.keys() & names:
+                    queues.append(
+                        (amount, loading.best_elsewhere(db, name, ask.down[name], amount))
+                    )
+            sql = "SELECT site, jar FROM cookies WHERE site IN (SELECT site FROM r)"
+            jars = db.bulk("site TEXT", sites, sql)
+            sql = """SELECT origin, body, read_at, life FROM robots
+                     WHERE origin IN (SELECT origin FROM r)"""
+            robots = db.bulk("origin TEXT", [(name,) for name in ask.robots], sql)
+            return queues, jars, robots, tallies.pages_on(db, limited)
+
+        queues, jars, robots, spent = self._db.read(read)
+        news.jars = dict(jars)
+        news.robots = {row[0]: row[1:] for row in robots}
+        news.spent = dict(spent)
+        for amount, rows in queues:
+            for name, packed in rows:
+                _add_loaded(news, name, loading.unpack(packed), amount)
+
+    def _share_the_page_limit(self, ask: Ask, news: News, limit: int) -> None:
+        """Each worker reserves pages of the limit before it begins them, so the limit is exact."""
+        in_hand = ask.in_hand + sum(len(loaded) for loaded, _ in news.loaded.values())
+        sql = f"""WITH job AS (SELECT ? - COALESCE(sum(n), 0) AS unspent FROM tallies
+                               WHERE host = '' AND {tallies.IS_PAGE}),
+                       share AS (SELECT unspent - (SELECT COALESCE(sum(pages), 0) FROM workers
+                                                   WHERE id <> ?) AS free FROM job)
+                  UPDATE workers SET pages = (SELECT CASE WHEN free < 0 THEN 0 WHEN free < ?
+                                                          THEN free ELSE ? END FROM share)
+                  WHERE id = ? RETURNING pages, (SELECT unspent FROM job)"""
+        me = self._member.id
+
+        def reserve(db: Database) -> Rows:
+            db.lock("totals")
+            return db.execute(sql, limit, me, in_hand, in_hand, me)
+
+        news.pages = 0
+        for pages, unspent in self._db.write(reserve):
+            news.pages = pages
+            news.finished = news.finished or unspent <= 0
 
 
-def _hold(db: Database, member: Member, names: list[str], news: News) -> None:
-    """Take the hosts that nobody holds, and stand next in line for the others."""
-    me, rows = member.id, [(name,) for name in dict.fromkeys(names)]
-    db.bulk(
-        "name TEXT",
-        rows,
-        "INSERT INTO hosts (name) SELECT name FROM r WHERE true ON CONFLICT (name) DO NOTHING",
-    )
-    sql = """UPDATE hosts SET holder = ?, wanted = NULL
-             WHERE name IN (SELECT name FROM r) AND holder IS NULL AND COALESCE(wanted, ?) = ?
-             RETURNING name, seed, rest, paused_until, asked, asked_by"""
-    taken = db.bulk("name TEXT", rows, sql, me, me, me)
-    sites = {name: site_of(name) for name, *_ in taken}
-    sql = "SELECT site, jar FROM cookies WHERE site IN (SELECT site FROM r)"
-    jars: dict[str, str] = dict(
-        db.bulk("site TEXT", [(site,) for site in set(sites.values())], sql)
-    )
-    news.held = [
-        Holding(
-            name,
-            seed == name,
-            bool(rest),
-            paused_until,
-            asked,
-            asked_by,
-            sites[name],
-            jars.get(sites[name]),
-        )
-        for name, seed, rest, paused_until, asked, asked_by in taken
-    ]
-    if member.peers:
-        sql = "UPDATE hosts SET wanted = ? WHERE name IN (SELECT name FROM r) AND holder <> ? AND wanted IS NULL"
-        db.bulk("name TEXT", rows, sql, me, me)
-        news.wanted = [
-            row[0]
-            for row in db.execute(
-                "SELECT name FROM hosts WHERE holder = ? AND wanted IS NOT NULL", me
-            )
-        ]
-
-
-def _load(db: Database, member: Member, ask: Ask, news: News) -> None:
-    stirred: dict[str, int | None] = dict(
-        db.execute("SELECT name, news FROM hosts WHERE owner = ? AND news IS NOT NULL", member.id)
-    )
-    if stirred:
-        db.execute("UPDATE hosts SET news = NULL WHERE owner = ? AND news IS NOT NULL", member.id)
-    news.stirred = list(stirred)
-    by_amount = defaultdict(list)
-    for name, rank in (stirred | dict.fromkeys([*ask.hungry, *news.owned])).items():
-        if amount := ask.appetite(name, rank):
-            by_amount[amount].append(name)
-    for amount, names in by_amount.items():
-        for name, requests in queue.load(db, names, amount).items():
-            news.loaded[name] = (requests, len(requests) == amount)
+def _add_loaded(news: News, name: str, loaded: list[QueuedUrl], amount: int) -> None:
+    """A host in an outage is loaded twice. The second load says whether more is worth asking for."""
+    more = len(loaded) == amount
+    if name in news.loaded:
+        loaded = list({each.id: each for each in news.loaded[name][0] + loaded}.values())
+    loaded.sort(key=lambda queued: (queued.rank, queued.id), reverse=True)
+    news.loaded[name] = (loaded, more)

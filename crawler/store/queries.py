@@ -18,7 +18,6 @@ class UrlFacts(NamedTuple):
     depth: int
     parent: int | None
     settled_at: float | None
-    change: str | None
 
 
 class HostFacts(NamedTuple):
@@ -94,14 +93,6 @@ def parked(db: Database, most: int) -> Sequence[Row]:
 def moved(db: Database) -> Sequence[Row]:
     """A few hosts that joined the scope, each with the seed's host that led there."""
     return db.execute("SELECT name, seed FROM hosts WHERE seed <> name LIMIT 5")
-
-
-def repeating(db: Database) -> Sequence[Row]:
-    """A few hosts that gave the same body for at least half their pages, and how often."""
-    sql = """SELECT name, repeats FROM hosts WHERE repeats >= 20
-             AND 2 * repeats >= (SELECT sum(n) FROM tallies WHERE host = name AND fate = 'done')
-             ORDER BY repeats DESC LIMIT 3"""
-    return db.execute(sql)
 
 
 def host_counts(db: Database) -> tuple[int, int]:

@@ -1,10 +1,10 @@
-"""A URL is requested once. These are the exceptions, for a link that comes with a plan."""
+"""A URL is requested once. These are the exceptions, for a link that comes with a request."""
 
 from typing import NamedTuple
 
 from crawler.model.fate import Fate
 from crawler.model.queued import Link
-from crawler.model.request import read_request
+from crawler.model.request import Request, read_request
 
 
 class Known(NamedTuple):
@@ -16,26 +16,43 @@ class Known(NamedTuple):
     request: str | None
 
 
-def why_again(known: Known, link: Link) -> str | None:
-    """Why a URL that is known already must take the link's plan, if it must."""
+def must_go_again(known: Known, link: Link) -> bool:
+    """Whether a URL that is known already must be queued anew, with the link's request."""
     waiting = known.fate in (Fate.QUEUED, Fate.SKIPPED)
     if waiting and known.request == link.request:
-        return None
-    old, new = read_request(known.request), read_request(link.request)
-    same_source = (
-        known.parent == link.parent
-    )  # so that page has been handled again, as in a refresh
+        return False
+    old = read_request(known.request)
+    new = read_request(link.request)
+    # If so, that page has been handled again, as in a refresh.
+    same_source = known.parent == link.parent
+    if same_source and new.repeatable and (new.route != old.route or new.data != old.data):
+        return not new.listed
     visited = known.fate in (Fate.DONE, Fate.REDIRECTED) and known.depth > 0
-    if same_source and new.repeatable and (new.route, new.data) != (old.route, old.data):
-        return "new data"
     if new.routed and not old.routed and (waiting or visited):
-        return "a route"
+        return True
     if waiting:
-        return "a handler's choice" if new.chosen and not old.chosen else None
-    if link.url in new.chain and known.fate == Fate.REDIRECTED:
-        return "a bounce, as sites make to set a cookie"
-    if new.login_page and link.parent:
-        return "a login, or the page that it leads to"
-    if new.salt and same_source:
-        return "the answer to a request that was sent again"
-    return None
+        return _is_a_stronger_call(new, old)
+    # A handler's name for a file differs from the one that a matched download gets.
+    named_file = new.kind == "file" and new.chosen and not old.chosen and known.fate == Fate.DONE
+    # Sites redirect to the same URL in order to set a cookie.
+    bounce = link.url in new.chain and known.fate == Fate.REDIRECTED
+    of_a_login = bool(new.login_page and link.parent)
+    answers_a_repeated_request = bool(new.salt and same_source)
+    return named_file or bounce or of_a_login or answers_a_repeated_request
+
+
+def _is_a_stronger_call(new: Request, old: Request) -> bool:
+    """A handler's choice outranks a sitemap's entry, and that a link found on a page."""
+    if new.chosen:
+        return not old.chosen
+    return new.listed and not (old.listed or old.chosen or old.routed or old.chain)
+
+
+def is_a_loss(known: Known, link: Link) -> bool:
+    """Whether dropping the link loses something that the user's code put in it."""
+    if known.request == link.request:
+        return False
+    old = read_request(known.request)
+    new = read_request(link.request)
+    other_data = new.data is not None and new.data != old.data
+    return new.chosen and (other_data or bool(new.headers and new.headers != old.headers))

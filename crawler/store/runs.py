@@ -9,7 +9,7 @@ from crawler.errors import JobError
 from crawler.job.model import Job
 from crawler.job.scope import Scope
 from crawler.model.request import Request, read_request
-from crawler.store import history, hosts, records
+from crawler.store import history, hosts, records, thrift
 from crawler.store.database import Database
 from crawler.store.digests import digest, file_digest
 from crawler.store.queue import changing
@@ -82,7 +82,6 @@ class Opening:
         for ids, requests in _stored_requests(db, settled):
             once = [url_id for url_id, each in requests if not each.repeatable or each.salt]
             requeue_within_scope(db, self._scope, f"{ids} AND {settled} AND NOT {_among(once)}")
-        db.execute("UPDATE hosts SET repeats = 0 WHERE repeats > 0")
         db.execute("UPDATE robots SET life = 0")
         db.execute("DELETE FROM notes WHERE name LIKE ? OR name LIKE ?", "count:%", "run:%")
         if mended:  # a 304 would keep records that other fields or handlers made
@@ -106,6 +105,7 @@ def _wipe(db: Database) -> None:
         db.execute(f"DELETE FROM {table}")
     db.execute(f"DELETE FROM meta WHERE name NOT IN ({_LASTING})")
     hosts.forget_crawl(db)
+    thrift.wipe(db)
     db.bump("revision")
     db.bump("restarts")
 

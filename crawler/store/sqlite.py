@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from crawler.errors import JobError, StateError
-from crawler.store.database import Database, Row
+from crawler.store.database import Access, Database, Row, Rows
 
 FILE_NAME = "state.sqlite"
 _SETTINGS = (
@@ -18,6 +19,7 @@ _SETTINGS = (
     "cache_size = -16000",
     "wal_autocheckpoint = 8000",
 )
+_NEW = "host, fate, kind, rank"
 _ADVICE = {
     "SQLITE_FULL": "free some disk space, then run the same command",
     "SQLITE_IOERR": "check the disk and its free space, then run the same command",
@@ -67,6 +69,12 @@ class Sqlite(Database):
         except sqlite3.Error as error:
             raise self._explained(error) from None
 
+    def insert_urls(self, columns: str, rows: Sequence[object], sql: str, question: str) -> Rows:
+        last = self.value(f"SELECT max(id) FROM urls") or 0
+        self.bulk(columns, rows, sql)
+        new = f"WITH new AS MATERIALIZED (SELECT {_NEW} FROM urls WHERE id > ?)"
+        return self.execute(f"{new} {question}", last)
+
     def has_schema(self) -> bool:
         return bool(self.execute("SELECT 1 FROM sqlite_master WHERE name = 'meta'"))
 
@@ -114,8 +122,15 @@ class Sqlite(Database):
     def _unpack(self, columns: str) -> str:
         return _unpack(columns)
 
-    def _begin(self, writing: bool) -> None:
-        self.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+    def _begin(self, access: Access) -> None:
+        self.execute("BEGIN" if access is Access.READ else "BEGIN IMMEDIATE")
+
+    def _commit(self) -> None:
+        self.execute("COMMIT")
+
+    def _compact(self) -> None:
+        self.execute("VACUUM")
+        self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _roll_back(self) -> None:
         with suppress(sqlite3.Error):  # after a full disk, SQLite has rolled back already

@@ -1,173 +1,133 @@
-"""Bringing a state in line with its job before a run: seeds, changed settings, --fresh, --refresh and retry."""
+"""Bringing a state in line with its job before a run: its seeds, and settings that have changed."""
 
-import logging
-from collections.abc import Iterator
-from itertools import islice
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
 from crawler.job.model import Job
 from crawler.job.scope import Scope
-from crawler.job.seeds import read_seeds
-from crawler.model import urls
 from crawler.model.fate import Fate
-from crawler.model.request import PLAIN, Request, read_request
+from crawler.model.request import read_request
 from crawler.store.database import Database
 from crawler.store.digests import digest, file_digest
-from crawler.store.queue import OTHER_HOST, changing
+from crawler.store.queue import Queue, changing
 from crawler.store.runs import Opening, requeue_within_scope
+from crawler.store.seeding import UNFINISHED, Seeding
 
 DUPLICATE = "duplicate"
 _STEP = 10_000  # rows in one transaction, so that memory stays flat and other work goes on
-_MOST_COMPLAINTS = 100
-log = logging.getLogger("crawler")
 
 
 class Upkeep:
-    """Each step can be cut short and run again, because its fingerprint is stored only when it is complete."""
+    """Each step can be cut short and run again: its digest is stored only when it is complete."""
 
     def __init__(self, db: Database, job: Job, scope: Scope, code: list[str]) -> None:
-        self._db, self._job, self._scope = db, job, scope
-        self._complaints = 0
-        wanted = job.scope
-        self._seeds = digest(job.seeds, file_digest(job.seeds_file), wanted.sitemaps)
-        self._bounds = digest(
-            self._seeds, wanted.hosts, wanted.include, wanted.exclude, wanted.depth
-        )
-        self._params = digest(wanted.ignore_params)
-        local_rules = {host: file_digest(site.robots) for host, site in job.sites.items()}
-        self._gate = digest(
-            job.agent.tokens, local_rules, job.network.allow_private, wanted.hosts, self._seeds
-        )
+        """`code` are the source files that make the records."""
+        self.seeding = Seeding(db, job, scope)
+        self._db = db
+        self._scope = scope
         self._opening = Opening(job, scope, code)
-        self._access = digest(
-            job.network.headers, job.network.proxy, [site.headers for site in job.sites.values()]
+
+        wanted = job.scope
+        seeds = self.seeding.sketch
+        patterns = [wanted.include, wanted.exclude, wanted.sitemap_include, wanted.sitemap_exclude]
+        local_rules = {host: file_digest(site.robots) for host, site in job.sites.items()}
+        site_headers = [site.headers for site in job.sites.values()]
+        self._params = digest(scope.key_settings)
+        self._access = digest(job.network.headers, job.network.proxy, site_headers)
+        self._gate = digest(
+            job.agent.tokens, local_rules, job.network.allow_private, wanted.hosts, seeds
         )
-        pace = (
-            job.politeness,
-            {host: (site.delay, site.per_host) for host, site in job.sites.items()},
-        )
-        limits = job.limits.pages, job.limits.pages_per_host
+        self._bounds = digest(seeds, wanted.hosts, patterns, wanted.depth, scope.thrift_settings)
+
+        site_paces = {host: (site.delay, site.per_host) for host, site in job.sites.items()}
+        limits = [job.politeness, site_paces, job.limits.pages, job.limits.pages_per_host]
+        #: What the workers of one job must agree on.
         self.fingerprint = digest(
-            self._bounds, self._params, self._gate, self._opening.recipe, pace, limits
+            self._bounds, self._params, self._gate, self._opening.recipe, limits
         )
 
-    def prepare(self, fresh: bool, refresh: bool) -> None:
+    def prepare(self, worker: int, fresh: bool, refresh: bool) -> None:
+        """No other worker may be crawling."""
         db = self._db
-        if self._job.seeds_file and db.read(Database.get, "seeds") != self._seeds:
-            next(
-                read_seeds(Path(self._job.seeds_file), lambda _: None), None
-            )  # fail before anything is changed
-        db.write(self._opening.open, fresh, refresh)
+        self.seeding.check_file()  # before anything is changed
+        db.write_alone(self._opening.open, fresh, refresh)
+        if fresh:
+            db.compact()
         is_new = not db.read(Database.value, "SELECT max(id) FROM urls")
-        steps = (
-            ("params", self._params, self._rekey),
-            ("seeds", self._seeds, lambda: self._add_seeds(is_new)),
-            # A robots.txt that was denied to us may be readable with other credentials.
-            (
-                "access",
-                self._access,
-                lambda: db.write(type(db).execute, "DELETE FROM robots WHERE body = ''"),
-            ),
-            (
-                "gate",
-                self._gate,
-                lambda: db.write(requeue_within_scope, self._scope, "fate = 'refused'"),
-            ),
-            ("bounds", self._bounds, self._rejudge),
-        )
-        for name, fingerprint, step in steps:
-            if db.read(Database.get, name) != fingerprint:
-                if name == "seeds" or not is_new:
-                    step()
-                db.write(Database.set, name, fingerprint)
+        self._if_changed("params", self._params, self._rekey, is_new)
+        self._bring_seeds_up_to_date(worker, is_new)
+        self._if_changed("access", self._access, self._forget_denials, is_new)
+        self._if_changed("gate", self._gate, self._requeue_refused, is_new)
+        self._if_changed("bounds", self._bounds, self._rejudge, is_new)
 
-    def add_seeds(self, db: Database, seeds: list[tuple[str, Request]]) -> None:
-        """Seeds that the program adds on each run, beside the job's."""
-        self._add_some(db, seeds, is_new=False)
-        with changing(db, self._scope) as queue:
-            for host in {urls.host_of(url) for url, _ in seeds}:
-                queue.rejudge("host = ? AND kind = ?", host, OTHER_HOST)
+    def _if_changed(self, name: str, now: str, step: Callable[[], None], is_new: bool) -> None:
+        if not is_new and self._db.read(Database.get, name) == now:
+            return
+        if not is_new:
+            step()
+        self._db.write(Database.set, name, now)
 
-    def _read_seeds(self) -> Iterator[str]:
-        yield from self._job.seeds
-        if self._job.seeds_file:
-            yield from read_seeds(Path(self._job.seeds_file), self._complain)
+    def _bring_seeds_up_to_date(self, worker: int, is_new: bool) -> None:
+        db = self._db
+        seeding = self.seeding
+        if is_new:
+            db.write(Database.set, "sketch", seeding.sketch)
+            seeding.begin(worker)
+            return
+        if db.read(Database.get, UNFINISHED) and db.read(Database.get, "sketch") == seeding.sketch:
+            return  # the list is streamed on from where it stopped
+        if db.read(Database.get, "seeds") != seeding.exact_digest():
+            # The sketch may have missed the change, so the steps that rest on it must run.
+            db.write(type(db).execute, "DELETE FROM meta WHERE name IN ('gate', 'bounds')")
+            seeding.replace()
 
-    def _complain(self, complaint: str) -> None:
-        self._complaints += 1
-        if self._complaints <= _MOST_COMPLAINTS:
-            log.warning("%s; skipped", complaint)
+    def _forget_denials(self) -> None:
+        """A robots.txt that was denied to us may be readable with other credentials."""
+        self._db.write(type(self._db).execute, "DELETE FROM robots WHERE body = ''")
 
-    def _add_seeds(self, is_new: bool) -> None:
-        db, seeds = self._db, self._read_seeds()
-        db.write(type(db).execute, "UPDATE hosts SET seed = NULL WHERE seed = name")
-        while some := list(islice(seeds, _STEP)):
-            db.write(self._add_some, [(seed, PLAIN) for seed in some], is_new)
-        if self._complaints > _MOST_COMPLAINTS:
-            log.warning(
-                "%d more lines of the seeds file were skipped", self._complaints - _MOST_COMPLAINTS
-            )
-        sql = """UPDATE hosts SET seed = NULL WHERE seed <> name
-                 AND NOT EXISTS (SELECT 1 FROM hosts s WHERE s.name = hosts.seed AND s.seed = s.name)"""
-        db.write(type(db).execute, sql)
-
-    def _add_some(self, db: Database, seeds: list[tuple[str, Request]], is_new: bool) -> None:
-        links = [self._scope.admit(url, 0, None, request) for url, request in seeds]
-        if self._job.scope.sitemaps:
-            origins = dict.fromkeys(urls.origin_of(url) for url, _ in seeds)
-            links += map(self._scope.survey, origins)
-        db.bulk(
-            "name TEXT",
-            [(host,) for host in dict.fromkeys(link.host for link in links)],
-            """INSERT INTO hosts (name, seed) SELECT name, name FROM r WHERE true
-               ON CONFLICT (name) DO UPDATE SET seed = excluded.seed""",
-        )
-        with changing(db, self._scope) as queue:
-            queue.add(links)
-            if not is_new:
-                sql = """UPDATE urls SET depth = 0, parent = NULL FROM r
-                         WHERE urls.host = r.host AND urls.key = r.key AND depth > 0 RETURNING id"""
-                promoted = db.bulk(
-                    "host TEXT, key BIGINT", [(link.host, link.key) for link in links], sql
-                )
-                queue.shorten([url_id for (url_id,) in promoted])
-
-    def _ranges(self) -> Iterator[tuple[int, int]]:
-        last = self._db.read(Database.value, "SELECT max(id) FROM urls") or 0
-        return ((start, start + _STEP) for start in range(0, last, _STEP))
+    def _requeue_refused(self) -> None:
+        self._db.write_alone(requeue_within_scope, self._scope, "fate = 'refused'")
 
     def _rejudge(self) -> None:
-        def rejudge_some(db: Database, ids: tuple[int, int]) -> None:
-            with changing(db, self._scope) as queue:
-                queue.rejudge(
-                    "id > ? AND id <= ? AND fate IN ('queued', 'skipped') AND kind <> ?",
-                    *ids,
-                    DUPLICATE,
-                )
+        which = "id > ? AND id <= ? AND fate IN ('queued', 'skipped') AND kind <> ?"
 
-        for ids in self._ranges():
-            self._db.write(rejudge_some, ids)
+        def rejudge_some(db: Database, after: int) -> None:
+            with changing(db, self._scope) as queue:
+                queue.rejudge(which, after, after + _STEP, DUPLICATE)
+
+        for after in self._steps():
+            self._db.write(rejudge_some, after)
 
     def _rekey(self) -> None:
-        for ids in self._ranges():
-            self._db.write(self._rekey_some, ids)
+        """Work out again which URLs are the same. Of those that have become so, the first stays."""
+        sql = """SELECT id, host, key, url, plan, fate, kind FROM urls WHERE id > ? AND id <= ?
+                 AND (url LIKE ? OR url LIKE ? OR url LIKE ?) ORDER BY id"""
 
-    def _rekey_some(self, db: Database, ids: tuple[int, int]) -> None:
-        """Apply scope.ignore_params to stored URLs. Of those that become the same, the first stays."""
-        sql = "SELECT id, host, key, url, plan, fate, kind FROM urls WHERE id > ? AND id <= ? AND url LIKE ? ORDER BY id"
-        with changing(db, self._scope) as queue:
-            for url_id, host, stored_key, url, request, fate, kind in db.execute(sql, *ids, "%?%"):
-                key = self._scope.key(url, read_request(request))
-                twin = db.value(
-                    "SELECT url FROM urls WHERE host = ? AND key = ? AND id <> ?", host, key, url_id
-                )
-                if not twin and key != stored_key:
-                    db.execute("UPDATE urls SET key = ? WHERE id = ?", key, url_id)
-                if not twin and kind == DUPLICATE:
-                    queue.rejudge("id = ?", url_id)
-                if twin and fate in (Fate.QUEUED, Fate.SKIPPED):
-                    queue.count(host, fate, kind, -1)
-                    queue.count(host, Fate.SKIPPED, DUPLICATE, +1)
-                    reason = f"under scope.ignore_params it is the same as {twin}"
-                    sql = "UPDATE urls SET fate = 'skipped', kind = ?, reason = ? WHERE id = ?"
-                    db.execute(sql, DUPLICATE, reason, url_id)
+        def rekey_some(db: Database, after: int) -> None:
+            rows = db.execute(sql, after, after + _STEP, "%?%", "%;%", "%(S(%")
+            with changing(db, self._scope) as queue:
+                for url_id, host, old_key, url, request, fate, kind in rows:
+                    key = self._scope.key(url, read_request(request))
+                    if key != old_key or kind == DUPLICATE:
+                        _give_key(db, queue, url_id, host, key, fate, kind)
+
+        for after in self._steps():
+            self._db.write(rekey_some, after)
+
+    def _steps(self) -> Iterator[int]:
+        last = self._db.read(Database.value, "SELECT max(id) FROM urls") or 0
+        return iter(range(0, last, _STEP))
+
+
+def _give_key(
+    db: Database, queue: Queue, url_id: int, host: str, key: int, fate: str, kind: str
+) -> None:
+    twin = db.value(
+        "SELECT url FROM urls WHERE host = ? AND key = ? AND id <> ?", host, key, url_id
+    )
+    if twin is None:
+        db.execute("UPDATE urls SET key = ? WHERE id = ?", key, url_id)
+        if kind == DUPLICATE:
+            queue.rejudge("id = ?", url_id)
+    elif fate in (Fate.QUEUED, Fate.SKIPPED):
+        reason = f"less its ignored parameters, it is the same as {twin}"
+        queue.give_fate(url_id, Fate.SKIPPED, DUPLICATE, reason)

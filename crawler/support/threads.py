@@ -7,17 +7,21 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
+from crawler.support.trail import followed_onto_thread
+
 T = TypeVar("T")
 
 
 async def in_thread(call: Callable[..., T], *arguments: object) -> T:
-    """Like `asyncio.to_thread`, but a call that hangs fills no pool and does not keep the process alive."""
+    """Like `asyncio.to_thread`, but a call that hangs fills no pool and keeps no process alive."""
     future: Future[T] = Future()
 
     def run() -> None:
         if future.set_running_or_notify_cancel():
             try:
-                future.set_result(call(*arguments))
+                with followed_onto_thread():
+                    result = call(*arguments)
+                future.set_result(result)
             except StopIteration as error:  # asyncio futures cannot carry it
                 future.set_exception(RuntimeError(f"the function raised {error!r}"))
             except BaseException as error:

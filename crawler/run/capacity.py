@@ -1,0 +1,46 @@
+"""How many requests this machine can have under way at once."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+MOST_FILES = 20_000
+_MOST_REQUESTS = 8192  # more than one core can feed
+_SPARE_FILES = 64
+_MEMORY_A_REQUEST = 400_000  # bytes of the machine's; a TLS connection's buffers take a part of it
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+class Capacity(NamedTuple):
+    requests: int
+    idle_sockets: int
+
+
+def capacity(wanted: int | None, files: int, memory: int) -> Capacity:
+    """Each request may hold a socket and a file, and a third is left for idle sockets."""
+    usable = min(files, MOST_FILES) - _SPARE_FILES
+    requests = wanted or min(_MOST_REQUESTS, memory // _MEMORY_A_REQUEST)
+    requests = max(1, min(requests, usable // 3))
+    return Capacity(requests, max(0, usable - 2 * requests))
+
+
+def file_limit() -> int:
+    if sys.platform == "win32":
+        return 512
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return MOST_FILES if limit < 0 else limit
+
+
+def memory_limit() -> int:
+    """The machine's memory in bytes, or its container's if that is less."""
+    limits = []
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # it reads "max" where there is no limit
+            limits.append(int(Path(path).read_text()))
+    return min(limits, default=1 << 30)

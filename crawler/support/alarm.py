@@ -1,0 +1,43 @@
+"""Waking a task that works in a loop."""
+
+import asyncio
+from math import inf
+
+from crawler.support import clock
+
+_SHORTEST_SLEEP = 0.001  # uvloop's timers count whole milliseconds
+
+
+class Alarm:
+    """Anyone may ring it, and one task waits for it. Many rings wake that task once."""
+
+    def __init__(self) -> None:
+        self._rung = asyncio.Event()
+        self._timer: asyncio.Handle | None = None
+        self._set_for = inf
+
+    def ring(self) -> None:
+        self._rung.set()
+
+    def ring_at(self, moment: float) -> None:
+        """Does nothing if it is set for an earlier moment already."""
+        if moment >= self._set_for:
+            return
+        self.unset()
+        self._set_for = moment
+        seconds = max(moment - clock.now(), _SHORTEST_SLEEP)
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._go_off)
+
+    def unset(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None
+        self._set_for = inf
+
+    async def wait(self) -> None:
+        await self._rung.wait()
+        self._rung.clear()
+
+    def _go_off(self) -> None:
+        self.unset()
+        self.ring()
