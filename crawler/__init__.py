@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         StateError,
         Walled,
     )
+    from crawler.fetch.hooks import Outgoing
     from crawler.model.record import Change
     from crawler.pages.page import Page
     from crawler.robots import Explanation, Policy, RobotsTxt
@@ -31,6 +32,7 @@ __all__ = [
     "Failure",
     "FetchError",
     "JobError",
+    "Outgoing",
     "Page",
     "Policy",
     "Progress",

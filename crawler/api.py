@@ -4,9 +4,10 @@ import signal
 from collections.abc import AsyncGenerator, Callable, Container, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar, Unpack, cast
+from typing import Any, Self, TypeVar, Unpack, cast, overload
 
 from crawler.errors import JobError, StateError
+from crawler.fetch.hooks import Outgoing, RequestHook
 from crawler.job import handlers_file, load
 from crawler.job.check import checked_url
 from crawler.job.keywords import AnyPath, Settings
@@ -33,6 +34,7 @@ H = TypeVar("H", bound=Handler)
 StartHook = TypeVar("StartHook", bound=Callable[[], Any])
 ErrorHook = TypeVar("ErrorHook", bound=Callable[[Failure], Any])
 SinkFunction = TypeVar("SinkFunction", bound=Callable[[list[Change]], Any])
+HeaderHook = TypeVar("HeaderHook", bound=Callable[[Outgoing], Any])
 RecordHook = TypeVar("RecordHook", bound=Callable[[dict[str, Any]], Any])
 
 
@@ -97,6 +99,23 @@ class Crawler:
         check_function(hook, "return")
         self.runner.handlers.on_error.append(hook)
         return hook
+
+    @overload
+    def before_request(self, hook: HeaderHook, /) -> HeaderHook: ...
+
+    @overload
+    def before_request(self, *patterns: Pattern) -> Callable[[HeaderHook], HeaderHook]: ...
+
+    def before_request(self, *given: Any) -> Any:
+        """Run as each request leaves, to set its headers: on the seeds' sites, or by pattern."""
+        is_bare = len(given) == 1 and callable(given[0])
+
+        def register(hook: HeaderHook) -> HeaderHook:
+            check_function(hook, "set request.headers")
+            self.runner.handlers.before_request.append(RequestHook(hook, () if is_bare else given))
+            return hook
+
+        return register(given[0]) if is_bare else register
 
     def on_record(self, hook: RecordHook) -> RecordHook:
         """Run for each record before its commit. Return it, another, or None to drop it."""
@@ -167,6 +186,16 @@ class Crawler:
         when no answer came.
         """
         return await self._open_engine().fetch(*_request(target, cast(Queueing, options)))
+
+    async def download(self, url: str) -> str:
+        """Save a file now, and give its name in the files folder. Raises FetchError if it fails.
+
+        `page.download` queues the file instead, so its handler cannot know whether it will come.
+        """
+        request = Request(kind="file", chosen=True)
+        page = await self._open_engine().fetch(checked_url(url, "the URL"), request)
+        assert page.file is not None
+        return page.file.relative_to(self.job.files.folder).as_posix()
 
     def _open_engine(self) -> Engine:
         if self.runner.engine is None:

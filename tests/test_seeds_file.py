@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crawler.errors import JobError
-from crawler.job.seeds import read_seeds
+from crawler.job.seeds import read_seed_requests, read_seeds
 
 BOTH = ["https://a.example/", "https://b.example/x"]
 
@@ -86,7 +86,8 @@ def test_bad_lines_are_named_and_the_rest_go_on(tmp_path):
         "seeds.txt line 3: 'https://…@c.example/' is not a valid URL",
         "seeds.txt line 4: '12.50' is a number, not a URL",
         "seeds.txt line 5: 'caf\ufffd.example' is not UTF-8; save the file as UTF-8",
-        "seeds.txt line 6: 'http://c.example/ http://d.example/' holds more than a URL; give each its own line",
+        "seeds.txt line 6: 'http://c.example/ http://d.example/' holds more than a URL; "
+        "give each its own line",
     ]
 
 
@@ -145,3 +146,31 @@ def test_what_a_spreadsheet_writes_is_read_back(tmp_path_factory, rows, delimite
         [url for _, url in table[1:]],
         [],
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "data"),
+    [
+        ("sku,url,price\n7,a.example,4.50\n", {"sku": "7", "price": "4.50"}),
+        ("Shops, 2030;;\n;;\nName;Preis;Wo\n A ;1,50;a.example\n", {"Name": "A", "Preis": "1,50"}),
+        ('url,note\na.example,"two\nlines"\n', {"note": "two\nlines"}),
+        ("url,sku,size\na.example,7\n", {"sku": "7", "size": ""}),
+        ("url,tag,tag,\na.example,x,y,\n", {"tag": "x", "column_3": "y"}),
+        ("1,a.example\n", {"column_1": "1"}),
+        ("a.example,\n", None),
+        ("url\na.example\n", None),
+    ],
+)
+def test_other_columns_are_the_seeds_data(tmp_path, text, data):
+    path = tmp_path / "seeds.csv"
+    path.write_text(text, "utf-8")
+    assert [request.data for _, request in read_seed_requests(path, print)] == [data]
+
+
+def test_a_cell_that_is_not_utf8_is_left_out_and_named(tmp_path):
+    path = tmp_path / "seeds.csv"
+    path.write_bytes(b"url,name,sku\na.example,caf\xe9,7\n")
+    complaints = []
+    [(_, request)] = read_seed_requests(path, complaints.append)
+    assert request.data == {"sku": "7"}
+    assert "line 2: the cell under 'name' is not UTF-8" in complaints[0]

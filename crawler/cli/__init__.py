@@ -14,7 +14,7 @@ from importlib import import_module
 from typing import TextIO
 
 from crawler import __version__
-from crawler.cli import robots
+from crawler.cli import keys, robots
 from crawler.errors import CrawlerError, JobError
 from crawler.support.text import printable
 
@@ -97,6 +97,7 @@ def _parser() -> argparse.ArgumentParser:
     _declare_export(question("export", "write a job's records again, in any format"))
     question("retry", "queue a job's failed URLs again, for the next run")
     robots.declare(commands.add_parser("robots", help="test, lint or try out a robots.txt"))
+    keys.declare(commands.add_parser("keys", help="make and publish a key that signs requests"))
     return parser
 
 

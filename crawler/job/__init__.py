@@ -1,1 +1,5 @@
-"""A job: its settings, and how they are read from a file, flags or keywords."""
+"""A job: its settings, and how they are read from a file, flags or keywords.
+
+`model` has the settings and `keywords` their Python names. `load` reads them, through `convert`
+and `check`. `seeds` streams a seeds file, and `scope` says which URLs belong to the job.
+"""

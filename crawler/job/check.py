@@ -1,13 +1,14 @@
-"""What types cannot say about a job. Checking also puts its URLs, hosts and paths in their one form."""
+"""What types cannot say about a job. Checking also puts its URLs and paths in their one form."""
 
 import base64
 import ipaddress
 import re
+from itertools import chain
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from crawler.errors import JobError
-from crawler.job.model import Auth, Job
+from crawler.job.model import Auth, Job, Network, Site
 from crawler.job.seeds import read_seeds
 from crawler.model import urls
 from crawler.model.patterns import Patterns
@@ -34,15 +35,24 @@ _SHORTEST_SECRET = 4  # hiding anything shorter would garble ordinary text
 
 
 def check(job: Job, folder: Path) -> Job:
+    """Raise JobError for a job that cannot work. Its relative paths are put under `folder`."""
     _check_agent(job)
     _check_scope(job)
     _check_paths(job, folder)
-    _check_network(job)
-    secrets = {form for secret in job.secrets for form in (secret, quote(secret, safe="/+=&:,"))}
-    job.secrets = sorted(
-        (secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True
-    )
+    _check_headers_of(job)
+    _check_network(job.network)
+    job.secrets = _in_all_spellings([*job.secrets, *passwords_of(job)])
     return job
+
+
+def passwords_of(job: Job) -> set[str]:
+    """Those for sites, the proxy and the database. None of them is sent to a site as it is."""
+    logins = [job.network.auth, *(site.auth for site in job.sites.values())]
+    in_urls = [urlsplit(job.network.proxy or "").password or ""]
+    if job.state and job.on_postgres:
+        in_urls += re.findall(r"//[^/:]*:(.*)@", job.state)
+        in_urls += re.findall(r"password=([^&]*)", job.state)
+    return {*(auth.password for auth in logins if auth), *in_urls, *map(unquote, in_urls)}
 
 
 def checked_url(text: str, place: str, keep_route: bool = False) -> str:
@@ -78,7 +88,8 @@ def _check_agent(job: Job) -> None:
     for token in agent.tokens:
         if not _TOKEN.fullmatch(token):
             raise JobError(
-                f'agent.token: {token!r} must be one word of letters, digits, - and _, such as "DocsBot"'
+                f"agent.token: {token!r} must be one word of letters, digits, - and _, "
+                'such as "DocsBot"'
             )
     check_headers({"contact": agent.contact}, "agent")
     try:
@@ -126,36 +137,32 @@ def _check_paths(job: Job, folder: Path) -> None:
     if job.output.markdown and job.output.markdown != "-":
         job.output.markdown = placed(job.output.markdown)
     job.files.folder = placed(job.files.folder)
-    if job.state and job.on_postgres:
-        for password in re.findall(r"//[^/:]*:(.*)@", job.state) + re.findall(
-            r"password=([^&]*)", job.state
-        ):
-            job.secrets += [password, unquote(password)]
-    elif job.state and "://" in job.state:
-        raise JobError("state must be a folder or a postgresql:// URL")
-    elif job.state:
+    if job.state and not job.on_postgres:
+        if "://" in job.state:
+            raise JobError("state must be a folder or a postgresql:// URL")
         job.state = placed(job.state)
 
 
-def _check_network(job: Job) -> None:
-    network = job.network
-    tables = {f'sites."{host}"': (site.headers, site.auth) for host, site in job.sites.items()}
-    for place, (headers, auth) in {"network": (network.headers, network.auth), **tables}.items():
-        if auth:
-            headers["Authorization"] = _authorization(auth, place)
-            job.secrets += [auth.password]
-        check_headers(headers, f"{place}.headers")
-        job.secrets += [
-            value.split()[-1]
-            for name, value in headers.items()
-            if value.strip() and _is_secret(name)
-        ]
-    private = [name for name in network.headers if not is_public_header(name)]
+def _check_headers_of(job: Job) -> None:
+    """Turn each `auth` into its header, and note the values that are secrets."""
+    tables: dict[str, Network | Site] = {"network": job.network}
+    tables |= {f'sites."{host}"': site for host, site in job.sites.items()}
+    for place, table in tables.items():
+        if table.auth:
+            table.headers["Authorization"] = _authorization(table.auth, place)
+        check_headers(table.headers, f"{place}.headers")
+        for name, value in table.headers.items():
+            if _is_secret(name):
+                job.secrets += value.split()[-1:]  # without a scheme, such as "Bearer"
+    private = [name for name in job.network.headers if not is_public_header(name)]
     if private and _has_several_sites(job):
         raise JobError(
-            f"network: the {private[0]} header may be a secret, and the seeds are on several sites; "
-            'put it under [sites."the.host"]'
+            f"network: the {private[0]} header may be a secret, and the seeds are on several "
+            'sites; put it under [sites."the.host"]'
         )
+
+
+def _check_network(network: Network) -> None:
     network.resolve = {
         _host(host, "network.resolve"): address for host, address in network.resolve.items()
     }
@@ -164,17 +171,24 @@ def _check_network(job: Job) -> None:
             ipaddress.ip_address(address)
         except ValueError:
             raise JobError(f'network.resolve."{host}": {address!r} is not an IP address') from None
-    if network.proxy:
-        try:
-            proxy = urlsplit(network.proxy)
-            valid = proxy.scheme in _PROXY_SCHEMES and proxy.hostname and proxy.port != 0
-        except ValueError:
-            valid = False
-        if not valid:
-            raise JobError(
-                f"network.proxy must be like http://host:port; the schemes are {', '.join(_PROXY_SCHEMES)}"
-            )
-        job.secrets += [proxy.password or "", unquote(proxy.password or "")]
+    if network.proxy and not _is_proxy(network.proxy):
+        schemes = ", ".join(_PROXY_SCHEMES)
+        raise JobError(f"network.proxy must be like http://host:port; the schemes are {schemes}")
+
+
+def _is_proxy(url: str) -> bool:
+    try:
+        proxy = urlsplit(url)
+        return proxy.scheme in _PROXY_SCHEMES and bool(proxy.hostname) and proxy.port != 0
+    except ValueError:
+        return False
+
+
+def _in_all_spellings(secrets: list[str]) -> list[str]:
+    """As given and as in a URL. The longest come first, since one may hold another."""
+    spellings = {*secrets, *(quote(secret, safe="/+=&:,") for secret in secrets)}
+    long_enough = [secret for secret in spellings if len(secret) >= _SHORTEST_SECRET]
+    return sorted(long_enough, key=len, reverse=True)
 
 
 def _is_secret(header: str) -> bool:
@@ -190,13 +204,7 @@ def _authorization(auth: Auth, place: str) -> str:
 
 
 def _has_several_sites(job: Job) -> bool:
-    sites = set()
-    for seeds in (
-        job.seeds,
-        read_seeds(Path(job.seeds_file), lambda _: None) if job.seeds_file else (),
-    ):
-        for seed in seeds:
-            sites.add(urls.host_of(seed).removeprefix("www."))
-            if len(sites) > 1:
-                return True
-    return False
+    from_file = read_seeds(Path(job.seeds_file), lambda _: None) if job.seeds_file else ()
+    sites = (urls.host_of(seed).removeprefix("www.") for seed in chain(job.seeds, from_file))
+    first = next(sites, None)
+    return any(site != first for site in sites)

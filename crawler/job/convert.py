@@ -4,7 +4,8 @@ import difflib
 import os
 import re
 from collections.abc import Mapping
-from typing import Any, get_args, get_origin
+from functools import cache
+from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
@@ -21,6 +22,7 @@ _WORDS = {
 }
 
 
+@cache
 def _types(model: type[Section]) -> dict[str, Any]:
     return {field.name: field.type for field in msgspec.structs.fields(model)}
 
@@ -38,16 +40,17 @@ _HOMES = {
 
 
 def nest(data: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Put settings that are named "delay" or "politeness.delay" in their tables, over what `data` holds."""
+    """Put settings named "delay" or "politeness.delay" in their tables, over what `data` holds."""
     for name, value in settings.items():
-        whole_table = name == "output" and isinstance(value, Mapping)
-        *tables, key = (name if whole_table else _HOMES.get(name, name)).split(".")
+        is_table = isinstance(value, Mapping)
+        path = name if name == "output" and is_table else _HOMES.get(name, name)
+        *tables, key = path.split(".")
         table = data
         for step in tables:
             table = table.setdefault(step, {})
             if not isinstance(table, dict):
                 raise JobError(f"{step} must be a table, written as [{step}]")
-        table.update(overlay(table, {key: dict(value) if isinstance(value, Mapping) else value}))
+        table.update(overlay(table, {key: dict(value) if is_table else value}))
     return data
 
 
@@ -66,16 +69,16 @@ def convert(data: dict[str, Any]) -> Job:
 
 
 def _convert(value: Any, kind: Any, place: str) -> Any:
-    """Walks the model itself, because msgspec's errors leave out the keys of tables and offer no fix."""
-    origin, parts = get_origin(kind), get_args(kind)
+    """Walk the model by hand, because msgspec's errors name no key of a table and offer no fix."""
+    origin = get_origin(kind)
+    parts = get_args(kind)
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
-    if origin is list and isinstance(value, (str, re.Pattern, tuple, set, dict)):
-        value = list(value) if isinstance(value, (tuple, set)) else [value]
-    if origin is list and isinstance(value, list):
-        return [
-            _convert(item, parts[0], f"{place}[{number}]") for number, item in enumerate(value, 1)
-        ]
+    if origin is list and isinstance(value, (str, re.Pattern, dict)):
+        value = [value]  # one item needs no brackets
+    if origin is list and isinstance(value, (list, tuple, set)):
+        items = enumerate(value, 1)
+        return [_convert(item, parts[0], f"{place}[{number}]") for number, item in items]
     if origin is dict and isinstance(value, dict):
         return {key: _convert(item, parts[1], f'{place}."{key}"') for key, item in value.items()}
     model = next(filter(_is_section, (kind, *parts)), None)
@@ -84,16 +87,26 @@ def _convert(value: Any, kind: Any, place: str) -> Any:
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
-        wanted = str(error).removeprefix("Expected ").partition(", got")[0].replace(" | null", "")
-        wanted = re.sub(
-            r"`(.*?)`", lambda m: " or ".join(_WORDS.get(w, w) for w in m[1].split(" | ")), wanted
-        )
-        found = "" if re.search("auth|headers|proxy|state", place) else f", not {value!r}"
-        raise JobError(f"{place} must be {wanted}{found}") from None
+        may_be_secret = re.search("auth|headers|proxy|state", place)
+        found = "" if may_be_secret else f", not {value!r}"
+        raise JobError(f"{place} must be {_wanted(kind, str(error))}{found}") from None
+
+
+def _wanted(kind: Any, error: str) -> str:
+    """What msgspec expected, in the words of someone who writes a job file."""
+    if get_origin(kind) is Literal:
+        return " or ".join(f'"{choice}"' for choice in get_args(kind))
+
+    def in_words(types: re.Match[str]) -> str:
+        return " or ".join(_WORDS.get(name, name) for name in types[1].split(" | "))
+
+    expected = error.removeprefix("Expected ").partition(", got")[0].replace(" | null", "")
+    return re.sub(r"`(.*?)`", in_words, expected)
 
 
 def _section(table: dict[str, Any], model: type[Section], place: str) -> Section:
-    known, prefix = _types(model), f"{place}." if place else ""
+    known = _types(model)
+    prefix = f"{place}." if place else ""
     for key in table:
         if key not in known:
             raise JobError(f"unknown setting {prefix}{key}; {_advice(str(key), list(known))}")
@@ -104,12 +117,13 @@ def _section(table: dict[str, Any], model: type[Section], place: str) -> Section
 
 
 def _advice(key: str, known: list[str]) -> str:
+    """The likeliest setting for an unknown key, in this table or in another."""
     homes = {name: name for name in _types(Job)} | _HOMES | {name: name for name in known}
-    for name in difflib.get_close_matches(key.lower(), homes, n=1):
-        table, _, setting = homes[name].rpartition(".")
-        if name in known:
-            return f"did you mean {name}?"
-        return f"did you mean {setting}, " + (
-            f"under [{table}]?" if table else "at the top, above every [table]?"
-        )
-    return f"the settings here are {', '.join(known)}"
+    likely = difflib.get_close_matches(key.lower(), homes, n=1)
+    if not likely:
+        return f"the settings here are {', '.join(known)}"
+    if likely[0] in known:
+        return f"did you mean {likely[0]}?"
+    table, _, setting = homes[likely[0]].rpartition(".")
+    where = f"under [{table}]" if table else "at the top, above every [table]"
+    return f"did you mean {setting}, {where}?"

@@ -19,18 +19,20 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 def from_settings(settings: Mapping[str, Any], beneath: Mapping[str, Any] = {}) -> Job:
+    """The job of some keywords, laid over those `beneath`. Its paths are relative to here."""
     return check(convert(nest(nest({}, beneath), settings)), Path.cwd())
 
 
 def from_file(path: Path, settings: Mapping[str, Any], beneath: Mapping[str, Any] = {}) -> Job:
-    """The job in a TOML file, with `settings` laid over it. Its paths are relative to the file."""
+    """The job in a TOML file, over `beneath` and under `settings`. Its paths are the file's."""
     try:
         data = _read(path)
         secrets: list[str] = []
         data = {"name": path.stem, "state": f"{path.stem}.state", **_expand(data, secrets)}
         job = convert(nest(overlay(nest({}, beneath), data), settings))
         job.secrets += secrets
-        job.output.path = job.output.path or "pages.jsonl"
+        if not (job.output.path or job.output.markdown):
+            job.output.path = "pages.jsonl"
         if not job.seeds and not job.seeds_file and not job.handlers:
             raise JobError(
                 'there is no seed; add seeds = ["https://example.com/"] above every [table]'
@@ -41,7 +43,7 @@ def from_file(path: Path, settings: Mapping[str, Any], beneath: Mapping[str, Any
 
 
 def for_replay(job: Job, own_output: bool) -> Job:
-    """The same job with nothing to wait for. Its state and its output stand beside the real ones."""
+    """The same job with nothing to wait for. Its state and outputs stand beside the real ones."""
     job = copy.deepcopy(job)
     output = job.output
     if job.state and not own_output and output.path and output.path != "-":
@@ -98,7 +100,10 @@ def _syntax_advice(text: str, error: str) -> str:
 
 
 def _expand(value: Any, secrets: list[str], in_header: bool = False) -> Any:
-    """Replace each ${NAME} with that environment variable. One in a header or in a URL's query is a secret."""
+    """Replace each ${NAME} with that environment variable.
+
+    One that stands in a private header or in a URL's query is added to `secrets`.
+    """
 
     def look_up(match: re.Match[str]) -> str:
         if match[1] not in os.environ:
@@ -107,13 +112,11 @@ def _expand(value: Any, secrets: list[str], in_header: bool = False) -> Any:
             secrets.append(os.environ[match[1]])
         return os.environ[match[1]]
 
+    def is_private(key: str) -> bool:
+        return not is_public_header(key) if in_header else key == "headers"
+
     if isinstance(value, dict):
-        return {
-            key: _expand(
-                item, secrets, not is_public_header(key) if in_header else key == "headers"
-            )
-            for key, item in value.items()
-        }
+        return {key: _expand(item, secrets, is_private(key)) for key, item in value.items()}
     if isinstance(value, list):
         return [_expand(item, secrets) for item in value]
     return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value

@@ -10,6 +10,7 @@ Span = Annotated[float, Meta(gt=0, le=1e9)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Positive = Annotated[int, Meta(ge=1, le=2**53)]
 Patterns = list[Any]  # globs; from Python also re.Pattern
+HIDDEN = "[secret]"
 _PASSWORD_IN_QUERY = re.compile(
     r"""([?&][\w%.-]{0,40}(?:password|passwd|pwd)(?:%5D)?=)[^&\s"']+""", re.IGNORECASE
 )
@@ -161,9 +162,10 @@ class Job(Section):
         return (self.state or "").startswith(("postgresql://", "postgres://"))
 
     def hide(self, text: str) -> str:
+        """The text without the job's secrets, or any password in a URL's query."""
         for secret in self.secrets:
-            text = text.replace(secret, "[secret]")
-        return _PASSWORD_IN_QUERY.sub(r"\1[secret]", text)
+            text = text.replace(secret, HIDDEN)
+        return _PASSWORD_IN_QUERY.sub(rf"\1{HIDDEN}", text)
 
     def hide_in_url(self, url: str) -> str:
         """Only in the query: a password such as "admin" must not garble the path in a record."""

@@ -1,4 +1,4 @@
-"""URL patterns: globs over the path and query, or over the whole URL when they start with a scheme."""
+"""URL patterns: globs over the path and query, or the whole URL if they start with a scheme."""
 
 import fnmatch
 import re
@@ -9,10 +9,11 @@ from crawler.errors import JobError
 from crawler.model import urls
 
 Pattern = str | re.Pattern[str]
+_STARTS = ("/", "*", "http://", "https://", "http*")
 
 
 def glob(pattern: str) -> re.Pattern[str]:
-    """Only * is special, because ? and [ are everyday characters in URLs. fnmatch's translation never backtracks."""
+    """Only * is special, since ? and [ are common in URLs. The expression never backtracks."""
     return re.compile(r"\A" + fnmatch.translate(re.sub(r"[?\[]", r"[\g<0>]", pattern)))
 
 
@@ -32,14 +33,13 @@ class Patterns:
 
 
 def _compile(pattern: Pattern, place: str) -> tuple[re.Pattern[str], bool]:
+    """The expression, and whether it is for the whole URL."""
     if isinstance(pattern, re.Pattern):
         return pattern, True
-    if not isinstance(pattern, str) or not pattern.startswith(
-        ("/", "*", "http://", "https://", "http*")
-    ):
+    if not (isinstance(pattern, str) and pattern.startswith(_STARTS)):
         raise JobError(
-            f'{place}: {pattern!r} can match no URL; start it with /, * or a scheme, as in "/docs/*"'
+            f"{place}: {pattern!r} can match no URL; "
+            'start it with /, * or a scheme, as in "/docs/*"'
         )
-    return glob(re.sub(r"[^!-~]+", lambda letters: quote(letters[0]), pattern)), pattern.startswith(
-        "http"
-    )
+    escaped = re.sub(r"[^!-~]+", lambda letters: quote(letters[0]), pattern)
+    return glob(escaped), pattern.startswith("http")

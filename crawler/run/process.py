@@ -1,4 +1,4 @@
-"""Running a crawl from code that is not async. The event loop and the signals are ours only here."""
+"""Running a crawl from code that is not async. Only here are the loop and the signals ours."""
 
 import asyncio
 import signal
@@ -22,9 +22,7 @@ def run_to_end(work: Coroutine[Any, Any, T]) -> T:
     with ThreadPoolExecutor(1) as thread:
         future = thread.submit(_run, work)
         while not future.done():
-            wait(
-                [future], timeout=0.1
-            )  # in short waits, so that signal handlers run on every system
+            wait([future], timeout=0.1)  # short, so that signal handlers run on every system
         return future.result()
 
 
@@ -34,7 +32,7 @@ def _run(work: Coroutine[Any, Any, T]) -> T:
         import uvloop
 
         factory = uvloop.new_event_loop
-    # The store's thread gives up the GIL at each row, and by default would wait 5 ms to get it back.
+    # The store's thread gives up the GIL at each row, and would wait 5 ms to get it back.
     interval = sys.getswitchinterval()
     sys.setswitchinterval(0.0002)
     try:
@@ -46,18 +44,15 @@ def _run(work: Coroutine[Any, Any, T]) -> T:
 
 @contextmanager
 def stopping_on_signals(stop: Callable[[signal.Signals], None]) -> Iterator[list[signal.Signals]]:
-    """Gives the signals that were caught."""
+    """Call `stop` on Ctrl-C or SIGTERM inside the block. Gives the signals that were caught."""
     caught: list[signal.Signals] = []
 
     def catch(number: int, _: object) -> None:
         caught.append(signal.Signals(number))
         stop(caught[-1])
 
-    ours = (
-        (signal.SIGINT, signal.SIGTERM)
-        if threading.current_thread() is threading.main_thread()
-        else ()
-    )
+    is_main = threading.current_thread() is threading.main_thread()
+    ours = (signal.SIGINT, signal.SIGTERM) if is_main else ()
     before = {number: signal.signal(number, catch) for number in ours}
     try:
         yield caught

@@ -94,7 +94,9 @@ class Runner:
     async def _open(self, job: Job, crawling: bool, replay: str | None = None) -> Engine:
         _refuse_if_unfit(job, crawling)
         self._loop = asyncio.get_running_loop()
-        engine = self.engine = Engine(job, self.handlers, replay)
+        # A replay sends nothing, and a token that a hook would fetch is not in the archive.
+        handlers = replace(self.handlers, before_request=[]) if replay else self.handlers
+        engine = self.engine = Engine(job, handlers, replay)
         try:
             await engine.open()
         except BaseException:

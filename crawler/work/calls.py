@@ -1,4 +1,4 @@
-"""Running the user's code: within a time limit, off the loop if it is plain, and reported if it fails."""
+"""Running the user's code: in limited time, off the loop if plain, and reported if it fails."""
 
 import asyncio
 import inspect

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Container
 from dataclasses import dataclass, field
 from typing import Any
 
+from crawler.fetch.hooks import RequestHook
 from crawler.model.patterns import Patterns
 from crawler.model.record import Change
 from crawler.model.request import Request
@@ -45,7 +46,7 @@ class Handlers:
     on_start: list[Callable[[], Any]] = field(default_factory=list)
     on_error: list[Callable[[Failure], Any]] = field(default_factory=list)
     on_record: list[Callable[[dict[str, Any]], Any]] = field(default_factory=list)
-    before_request: list[Any] = field(default_factory=list)
+    before_request: list[RequestHook] = field(default_factory=list)
     sinks: dict[str, Callable[[list[Change]], Any]] = field(default_factory=dict)  # by name
     # Sees every final answer, for as long as it likes.
     tap: Callable[[Page], Awaitable[None]] | None = None

@@ -72,7 +72,7 @@ class Handling:
         return self.takes(head.url, request, outright=not is_text)
 
     def takes(self, url: str, request: Request, outright: bool) -> bool:
-        """Whether the user's code or fields take a URL. A pattern for every URL is not `outright`."""
+        """Whether the user's code or fields take a URL. The pattern * is not `outright`."""
         patterns = self._recording.patterns_for(url)
         if route := self._hooks.find(url, request):
             patterns.append(route.patterns.match(url) or "a named route")
@@ -132,7 +132,7 @@ class Handling:
         )
 
     async def _parse_in_step(self, page: Page) -> None:
-        """Pages that arrive together are parsed back to back, with the parser in the CPU's cache."""
+        """Pages that arrive together are parsed back to back, while the CPU's cache is warm."""
         self._in_step += 1
         try:
             await asyncio.sleep(0)

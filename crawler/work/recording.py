@@ -22,6 +22,7 @@ from crawler.support.text import printable
 from crawler.work.calls import Calls, HandlerFailed
 
 RecordHook = Callable[[dict[str, Any]], Any]
+_OF_THE_VISIT = ("fetched_at", "depth", "referrer", "duplicate_of")  # in the default record
 
 
 def extractors_of(job: Job) -> list[Extractor]:
@@ -147,5 +148,14 @@ class Recording:
         for record, result in zip(records, results, strict=True):
             value = await result if inspect.isawaitable(result) else result
             if value is not None:
-                kept.append(msgspec.structs.replace(record, body=make_record(value).body))
+                kept.append(_changed(record, make_record(value).body))
         return kept
+
+
+def _changed(record: Record, body: str) -> Record:
+    """A record with the body that a hook gave it. Its digest, if it has one, must tell that too."""
+    if record.digest is None:
+        return Record(body, record.key)
+    fields = msgspec.json.decode(body)
+    lasting = {name: value for name, value in fields.items() if name not in _OF_THE_VISIT}
+    return Record(body, record.key, zlib.crc32(encode_record(lasting), record.digest & 0xFFFFFFFF))

@@ -91,6 +91,7 @@ class Worker:
         scope: Scope,
         journal: Journal,
         fetching: Fetching | None = None,
+        bodies: Bodies | None = None,
     ) -> None:
         self._job = job
         self._client = client
@@ -103,7 +104,7 @@ class Worker:
         self._logins = handling.logins
         self._failures = Failures(job, hooks, handling.calls)
         self._sitemaps = sitemaps.Sitemaps(job, scope, journal)
-        self._bodies = Bodies()
+        self._bodies = bodies or Bodies()
         self._room = Room(MOST_IN_HAND)
 
     def settle_unsent(self, host: Host, queued: QueuedUrl, rules: Rules) -> Outcome | None:
@@ -254,5 +255,6 @@ def make_worker(
 ) -> Worker:
     """A worker with all its parts. `browser` is called only when a page needs one."""
     handling = Handling(job, hooks, extractors_of(job), scope, journal, browser)
-    fetching = Fetching(job, client, browser, jar_of)
-    return Worker(job, hooks, client, archive, handling, scope, journal, fetching)
+    bodies = Bodies()
+    fetching = Fetching(job, client, archive, bodies, handling.following, browser, jar_of)
+    return Worker(job, hooks, client, archive, handling, scope, journal, fetching, bodies)
