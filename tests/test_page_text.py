@@ -25,6 +25,26 @@ def test_an_undeclared_encoding_is_detected(kind, encoding):
     assert page.text == markup
 
 
+@pytest.mark.parametrize("kind", ["text/html", "text/plain"])
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Price: £12.50, was £15", "cp1252"),
+        ("The café has tea at £5 or ¥500", "cp1252"),
+        ("Home » Teas", "cp1252"),
+        ("Zażółć gęślą jaźń, proszę pana", "cp1250"),
+    ],
+)
+def test_a_western_sign_is_not_taken_for_an_eastern_letter(kind, text, encoding):
+    page = served(text.encode(encoding), kind)
+    assert page.text == text
+    assert page.get("body") == text
+
+
+def test_a_declared_eastern_encoding_is_believed():
+    assert served(b"<meta charset=windows-1250>\xa35", "text/html").text.endswith("Ł5")
+
+
 def test_a_late_meta_counts_for_the_text_too():
     markup = f"<!--{' ' * 2000}--><meta charset=iso-8859-15>5 €"
     assert served(markup.encode("iso-8859-15"), "text/html").text == markup

@@ -158,6 +158,7 @@ BROKEN = {
     "no loc": (URLSET.replace("<url>", "<url/><url>", 1).encode(), [A, B], "in 1 item"),
     "stray byte": (URLSET.encode().replace("é".encode(), b"\xe9"), [B], "in 1 item"),
     "markup in a URL": (URLSET.replace("x=1", "x=<b>1").encode(), [B], "in 1 item"),
+    "open CDATA": (b"<urlset><url><loc><![CDATA[/a</loc>]]></url></urlset>", [], "in 1 item"),
     "cut gzip": (gzip.compress(URLSET.encode())[:-4], [A, B], "broken gzip"),
     "html": (b"<!doctype html><title>Not found</title>", [], "HTML"),
     "other xml": (b"<Error/>", [], "<error>"),

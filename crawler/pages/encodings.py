@@ -10,6 +10,10 @@ from urllib.parse import quote
 import turbohtml
 
 UTF_8 = "UTF-8"
+WESTERN = "windows-1252"
+_LIKE_WESTERN = frozenset(
+    ["windows-1250", "ISO-8859-2", "windows-1257", "ISO-8859-13", "ISO-8859-4"]
+)
 _MARKS = {codecs.BOM_UTF8: UTF_8, codecs.BOM_UTF16_LE: "UTF-16LE", codecs.BOM_UTF16_BE: "UTF-16BE"}
 _XML_DECLARATION = re.compile(rb"""\s*<\?xml[^>]*?\sencoding\s*=\s*["']([\w.:-]+)""")
 _CSS_RULE = re.compile(rb'@charset "([\w.:-]+)";')
@@ -77,7 +81,21 @@ def detected(body: bytes) -> tuple[str, bool]:
     from turbohtml.detect import detect
 
     match = detect(body)
-    return named(match.encoding) or UTF_8, match.confidence == 1
+    guess = named(match.encoding) or UTF_8
+    if is_misguessed(body, guess):
+        return WESTERN, False
+    return guess, match.confidence == 1
+
+
+def is_misguessed(body: bytes, guess: str | None) -> bool:
+    """Whether the detector has taken Western signs for Eastern letters, and "£5" for "Ł5".
+
+    It has, if no letter in which the two encodings differ ever goes on into a word.
+    """
+    if guess not in _LIKE_WESTERN:
+        return False
+    in_words = b"".join(set(re.findall(rb"[\x80-\xff](?=[a-z])", body)))
+    return decode(in_words, guess) == decode(in_words, WESTERN)
 
 
 def decode(body: bytes, encoding: str) -> str:

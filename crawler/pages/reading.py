@@ -28,6 +28,7 @@ Default = TypeVar("Default")
 Regex = str | re.Pattern[str]
 
 _XHTML = "application/xhtml+xml"
+_NOT_DATA = (_XHTML, "image/svg+xml")
 _LONGEST_MOVE = 60  # seconds. A later refresh is a time-out or a slide show, not a move
 _XML_START = re.compile(rb"<\?xml(?!.*<html)|<(?:rss|feed|urlset|sitemapindex)\b", re.DOTALL | re.I)
 _VAGUE_TYPES = ("", "text/plain", "application/octet-stream")
@@ -72,7 +73,7 @@ class Reading:
         """Whether it is a feed or other XML."""
         if self.content_type in _VAGUE_TYPES:
             return bool(_XML_START.match(self._start))
-        return self.content_type.endswith(("/xml", "+xml")) and self.content_type != _XHTML
+        return self.content_type.endswith(("/xml", "+xml")) and self.content_type not in _NOT_DATA
 
     @property
     def _start(self) -> bytes:
@@ -110,15 +111,13 @@ class Reading:
     @cached_property
     def html(self) -> Document:
         """The tree, which for XML is an XML tree. Raises ValueError for XML that has none."""
-        if self.content_type == "text/html" or not self._has_xml_syntax:
-            return turbohtml.parse(
-                self.body,
-                encoding=self._charset,
-                detect_encoding=True,
-                positions=False,
-                allow_declarative_shadow_roots=False,  # which would hide their content from queries
-            )
-        return xml.parse(self.text) if self.is_xml else xml.parse_xhtml(self.text)
+        if self.content_type != "text/html" and self._has_xml_syntax:
+            return xml.parse(self.text) if self.is_xml else xml.parse_xhtml(self.text)
+        document = _parse(self.body, self._charset)
+        guessed = document.encoding_confidence == "tentative"
+        if guessed and encodings.is_misguessed(self.body, document.encoding):
+            return _parse(self.body, encodings.WESTERN)
+        return document
 
     @cached_property
     def parsel(self) -> Selector:
@@ -355,3 +354,13 @@ class Reading:
         """Every http(s) URL that a page or a style sheet names, as often as it does."""
         found = [(each, self._target(each.reference)) for each in self._resources]
         return [each.leading_to(url) for each, url in found if url]
+
+
+def _parse(body: bytes, encoding: str | None) -> Document:
+    return turbohtml.parse(
+        body,
+        encoding=encoding,
+        detect_encoding=True,
+        positions=False,
+        allow_declarative_shadow_roots=False,  # which would hide their content from queries
+    )

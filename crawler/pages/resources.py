@@ -79,7 +79,7 @@ _LAZY_TAGS = ("img", "source", "video", "audio", "iframe")
 _CSS_STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
 _IMAGE_SET = re.compile(r"image-set\(((?:[^()]|\([^()]*+\))*+)\)", re.IGNORECASE)
 _SET_MEMBER = re.compile(rf"(^|,)\s*({_CSS_STRING})")
-_NAMESPACE = re.compile(r"@namespace[^;{}]*;", re.IGNORECASE)
+_NAMESPACE = re.compile(r"@namespace[^;{}@]*;", re.IGNORECASE)
 _IMPORT = re.compile(rf"@import\s*(?:{_CSS_STRING}|url\([^()]*+\))", re.IGNORECASE)
 _FONT = re.compile(r"\.(?:woff2?|[ot]tf|eot)(?:[?#]|$)", re.IGNORECASE)
 

@@ -111,8 +111,8 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _is_whole(url: str) -> bool:
-    """U+FFFD stands for bytes that could not be read, so with it the URL would be a wrong one."""
-    return 0 < len(url) <= _LONGEST_URL and "\ufffd" not in url
+    """Not if it holds bytes that could not be read, or markup that a missing quote took in."""
+    return 0 < len(url) <= _LONGEST_URL and "\ufffd" not in url and "</" not in url
 
 
 def _text_entries(chunks: Iterable[str]) -> Iterator[Entry]:
