@@ -191,7 +191,7 @@ async def test_the_archive_marks_what_it_alters_and_can_leave_an_answer_out(serv
 
     await job.crawl()
     with archive.open("rb") as file:
-        fields = [record.rec_headers for record in ArchiveIterator(file)]
+        fields = [each.rec_headers for each in ArchiveIterator(file) if each.rec_type == "response"]
     altered = {each["WARC-Target-URI"]: each["Crawler-Altered"] for each in fields}
     assert {url: part for url, part in altered.items() if part} == {site.url("/echo"): "body"}
     assert b"t0ken" not in archive.read_bytes()
