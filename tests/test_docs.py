@@ -64,7 +64,7 @@ def timeless(text):
     ids=lambda page: page.name,
 )
 def test_a_pages_blocks_run_and_print_what_it_shows(page, demo, tmp_path, request):
-    """A block that starts with a file's name is saved under it. Only `py` blocks, of other libraries, do not run."""
+    """A block that starts with a file's name is saved under it. `py` blocks do not run."""
     text, more = page.read_text("utf-8").replace(PLACE, demo), {}
     if page.name == "rendering.md":
         request.getfixturevalue("chromium")

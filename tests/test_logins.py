@@ -168,7 +168,10 @@ async def test_a_handlers_fetch_gets_no_login_page_in_place_of_its_own(bank, fol
 
 
 def test_retry_sends_the_mended_password_and_not_the_stored_one(bank, folder, state):
-    source = "import crawler\nc = crawler.Crawler()\nc.on('/login')(lambda p: p.follow(p.form({'password': '%s'})))"
+    source = (
+        "import crawler\nc = crawler.Crawler()\n"
+        "c.on('/login')(lambda p: p.follow(p.form({'password': '%s'})))"
+    )
     (folder.path / "a.py").write_text(source % "wrong")
     folder.job(bank.url("/login"), handlers="a.py", **state).run()
     assert "`crawler retry`" in folder.run().err

@@ -147,8 +147,7 @@ class Course:
             await in_thread(self._outputs.advance, False)
             await self._store_traffic()
             if self._sinks:
-                behind = any([await sink.is_behind() for sink in self._sinks])
-                getattr(engine, "hold_back", bool)(behind)
+                engine.hold_back(any([await sink.is_behind() for sink in self._sinks]))
         await in_thread(records.settle_keys, self._db)
         for sink in self._sinks:
             await sink.caught_up()

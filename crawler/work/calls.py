@@ -49,9 +49,6 @@ class Call:
         self.is_over = False  # a task that it started may outlive it
         self.cleanup = ExitStack()
 
-    def append(self, _: str) -> None:
-        self.has_fetched = True
-
     def __enter__(self) -> "Call":
         self._token = running.set(self)
         return self

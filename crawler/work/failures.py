@@ -28,7 +28,8 @@ class Failures:
         again = self._retries.decide(answer, queued.attempts, queued.request.repeatable)
         if again is None:
             return None
-        # A URL that resets its connection looks like a stale connection, so that try counts too.
+        # A URL that resets looks like a stale connection, so that try counts too. It can happen
+        # only once, since each retry has a connection of its own.
         attempted = again.counts or isinstance(answer, Stale)
         not_before = clock.now() + again.wait
         return Outcome(
@@ -50,10 +51,8 @@ class Failures:
             reason = f"the handler asked for a retry: {reason}".removesuffix(": ")
         else:
             kind = error.kind
-        is_past_retries = queued.attempts >= max(1, self._retries.most)
-        if not (isinstance(error, Stale) and is_past_retries):  # noqa: SIM102
-            if again := self.again(queued, error, reason):
-                return again
+        if again := self.again(queued, error, reason):
+            return again
         # Many sites have no sitemap, so one that fails is not a failed page.
         is_optional = queued.request.kind == "sitemap" and not isinstance(error, Walled)
         outcome = Outcome(queued, Fate.SITEMAP if is_optional else Fate.FAILED, kind, reason)

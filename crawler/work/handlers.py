@@ -10,10 +10,7 @@ from crawler.model.patterns import Patterns
 from crawler.model.record import Change
 from crawler.model.request import Request
 from crawler.pages.page import Page
-from crawler.work.calls import running
 from crawler.work.sources import files_behind
-
-fetched = running
 
 Handler = Callable[[Page], Awaitable[None] | None]
 

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from crawler.job.model import Job
-from crawler.job.scope import Scope
 from crawler.model.fate import COUNTER, NOT_DOWNLOADED, RETURNED_RECORDS, Fate
 from crawler.model.outcome import GONE, Outcome
 from crawler.model.patterns import Patterns
@@ -19,16 +18,14 @@ from crawler.model.queued import QueuedUrl
 from crawler.model.request import Request
 from crawler.model.response import HTML_TYPES, Response
 from crawler.outputs.downloads import Download
-from crawler.pages.extract import Extractor
 from crawler.pages.fingerprint import fingerprint
 from crawler.pages.page import Page
 from crawler.robots import signals
 from crawler.schedule.turns import Turn
-from crawler.work import logins
 from crawler.work.calls import Call, Calls
 from crawler.work.following import Following
 from crawler.work.handlers import Handlers, Route
-from crawler.work.journal import Journal
+from crawler.work.logins import Logins, asked_by
 from crawler.work.recording import Recording
 
 if TYPE_CHECKING:
@@ -43,18 +40,19 @@ class Handling:
         self,
         job: Job,
         hooks: Handlers,
-        extractors: list[Extractor],
-        scope: Scope,
-        journal: Journal,
+        calls: Calls,
+        recording: Recording,
+        following: Following,
+        logins: Logins,
         renderer: "Callable[[], Renderer]",
     ) -> None:
         self._job = job
         self._hooks = hooks
+        self._calls = calls
+        self._recording = recording
+        self._following = following
+        self._logins = logins
         self._renderer = renderer
-        self.calls = self._calls = Calls(job)
-        self.logins = self._logins = logins.Logins(job.network.retry_delay)
-        self.following = self._following = Following(job, scope, journal)
-        self._recording = Recording(job, extractors, hooks.on_record, self._calls)
         self._tokens = job.agent.tokens
         self._rendered = Patterns(job.render.match)
         self._keeps_records = bool(job.state or job.output.path or hooks.sinks or hooks.on_record)
@@ -201,7 +199,7 @@ class Handling:
         await self._take_records(page, outcome, response)
         if page.requests:
             self._logins.count(page, request)
-        if response.ok and (page.tab or has_fetched or (page.requests and logins.asked_by(page))):
+        if response.ok and (page.tab or has_fetched or (page.requests and asked_by(page))):
             # It gave more than its own body holds, so a refresh must handle it even if unchanged.
             outcome.etag = outcome.modified = None
 

@@ -14,23 +14,24 @@ from crawler.model.fate import Fate
 from crawler.model.outcome import Outcome
 from crawler.model.queued import QueuedUrl
 from crawler.model.request import Request
-from crawler.model.response import SMALL_ONLY, Intake, Response
-from crawler.outputs.downloads import FILE_PATIENCE, Download, is_kept
+from crawler.model.response import Response
+from crawler.outputs.downloads import is_kept
 from crawler.pages.page import Page
-from crawler.pages.sitemaps import MOST_BYTES as MOST_SITEMAP_BYTES
 from crawler.schedule.host import Host
 from crawler.schedule.robots_cache import Rules
 from crawler.schedule.turns import Turn
 from crawler.work import logins, sitemaps
 from crawler.work.archive import Archive
+from crawler.work.arrival import Arrival
 from crawler.work.bodies import Bodies, Body
-from crawler.work.calls import HandlerFailed
+from crawler.work.calls import Calls, HandlerFailed
 from crawler.work.failures import Failures
 from crawler.work.fetching import Fetching
+from crawler.work.following import Following
 from crawler.work.handlers import Handlers
 from crawler.work.handling import Handling
 from crawler.work.journal import Journal
-from crawler.work.recording import extractors_of
+from crawler.work.recording import Recording, extractors_of
 from crawler.work.room import Room
 
 if TYPE_CHECKING:
@@ -40,46 +41,11 @@ if TYPE_CHECKING:
 MOST_IN_HAND = 16_000_000
 
 
-class _Arrival:
-    """One answer's body. `choose` decides, by the headers, where it goes and how much is taken."""
-
-    __slots__ = ("_handling", "_job", "_queued", "body", "download", "may_be_listing")
-
-    def __init__(self, job: Job, handling: Handling, queued: QueuedUrl, body: Body) -> None:
-        self._job = job
-        self._handling = handling
-        self._queued = queued
-        self.body = body
-        self.download: Download | None = None
-        self.may_be_listing = False
-
-    def choose(self, head: Response) -> Intake:
-        self.clear()
-        request = self._queued.request
-        limits = self._job.limits
-        if head.ok and request.kind == "file":
-            path = self._handling.following.file_path(head.url, request)
-            self.download = Download(path, head, request)
-            return Intake(limits.file_bytes, sink=self.download.write, patience=FILE_PATIENCE)
-        if head.ok and request.kind == "sitemap":
-            return Intake(MOST_SITEMAP_BYTES, sink=self.body.write, patience=FILE_PATIENCE)
-        is_seed = self._queued.depth == 0 and not (request.route or request.render)
-        if head.ok and is_seed and sitemaps.may_be_listing(head):
-            self.may_be_listing = True
-            return Intake(MOST_SITEMAP_BYTES, sink=self.body.write)
-        if self._handling.wants_body(head, request):
-            return Intake(limits.body_bytes, sink=self.body.write)
-        return replace(SMALL_ONLY, sink=self.body.write)
-
-    def clear(self) -> None:
-        self.body.clear()
-        if self.download:
-            self.download.close()
-            self.download = None
-
-
 class Worker:
-    """Makes attempts, any number at once. `make_worker` builds one."""
+    """Makes attempts, any number at once. It builds the other parts of this package.
+
+    `browser` is called only when a page needs one. `jar_of` gives a host's cookies.
+    """
 
     def __init__(
         self,
@@ -87,25 +53,26 @@ class Worker:
         hooks: Handlers,
         client: Client,
         archive: Archive,
-        handling: Handling,
         scope: Scope,
         journal: Journal,
-        fetching: Fetching | None = None,
-        bodies: Bodies | None = None,
+        browser: "Callable[[], Renderer]",
+        jar_of: Callable[[str], Jar | None],
     ) -> None:
         self._job = job
         self._client = client
         self._archive = archive
-        self._handling = handling
         self._scope = scope
         self._journal = journal
-        self._fetching = fetching
-        self._following = handling.following
-        self._logins = handling.logins
-        self._failures = Failures(job, hooks, handling.calls)
-        self._sitemaps = sitemaps.Sitemaps(job, scope, journal)
-        self._bodies = bodies or Bodies()
+        self._bodies = Bodies()
         self._room = Room(MOST_IN_HAND)
+        self._logins = logins.Logins(job.network.retry_delay)
+        self._following = following = Following(job, scope, journal)
+        self._sitemaps = sitemaps.Sitemaps(job, scope, journal)
+        calls = Calls(job)
+        self._failures = Failures(job, hooks, calls)
+        recording = Recording(job, extractors_of(job), hooks.on_record, calls)
+        self._handling = Handling(job, hooks, calls, recording, following, self._logins, browser)
+        self._fetching = Fetching(job, client, archive, self._bodies, following, browser, jar_of)
 
     def settle_unsent(self, host: Host, queued: QueuedUrl, rules: Rules) -> Outcome | None:
         """The outcome of a URL that passed the gate and still is not to be requested."""
@@ -130,7 +97,7 @@ class Worker:
             await self._journal.committed()
         if queued.etag or queued.modified:
             request = self._conditional(queued)
-        arrival = _Arrival(self._job, self._handling, queued, Body(self._bodies))
+        arrival = Arrival(self._job, self._handling, self._following, queued, Body(self._bodies))
         try:
             retried = queued.attempts > 0
             response = await self._client.send(turn, queued.url, request, arrival.choose, retried)
@@ -141,7 +108,7 @@ class Worker:
             arrival.clear()
 
     async def fetch(self, url: str, request: Request) -> Page:
-        assert self._fetching
+        """A request that the caller waits for."""
         return await self._fetching.fetch(url, request)
 
     async def tell_of(self, failure: Outcome) -> None:
@@ -165,7 +132,7 @@ class Worker:
         return replace(request, headers=headers)
 
     async def _answered(
-        self, turn: Turn, queued: QueuedUrl, response: Response, arrival: _Arrival
+        self, turn: Turn, queued: QueuedUrl, response: Response, arrival: Arrival
     ) -> Outcome:
         """Decide on an answer, once there is room for its body in memory."""
         weight = 0 if arrival.download or response.unread else response.size
@@ -186,7 +153,7 @@ class Worker:
             self._room.leave(weight)
 
     async def _decide(
-        self, turn: Turn, queued: QueuedUrl, response: Response, arrival: _Arrival
+        self, turn: Turn, queued: QueuedUrl, response: Response, arrival: Arrival
     ) -> Outcome:
         request = queued.request
         status = response.status
@@ -207,7 +174,7 @@ class Worker:
         return await self._read_page(turn, queued, response, arrival)
 
     async def _read_seed(
-        self, turn: Turn, queued: QueuedUrl, response: Response, arrival: _Arrival
+        self, turn: Turn, queued: QueuedUrl, response: Response, arrival: Arrival
     ) -> Outcome:
         """A seed that lists URLs has them queued. It is a page as well, if the job takes it."""
         response.unread = response.size > self._job.limits.body_bytes
@@ -226,7 +193,7 @@ class Worker:
         return outcome
 
     async def _read_page(
-        self, turn: Turn, queued: QueuedUrl, response: Response, arrival: _Arrival
+        self, turn: Turn, queued: QueuedUrl, response: Response, arrival: Arrival
     ) -> Outcome:
         if not response.unread:
             response.body = arrival.body.take()
@@ -243,18 +210,4 @@ class Worker:
         return outcome
 
 
-def make_worker(
-    job: Job,
-    hooks: Handlers,
-    client: Client,
-    archive: Archive,
-    scope: Scope,
-    journal: Journal,
-    browser: "Callable[[], Renderer]",
-    jar_of: Callable[[str], Jar | None],
-) -> Worker:
-    """A worker with all its parts. `browser` is called only when a page needs one."""
-    handling = Handling(job, hooks, extractors_of(job), scope, journal, browser)
-    bodies = Bodies()
-    fetching = Fetching(job, client, archive, bodies, handling.following, browser, jar_of)
-    return Worker(job, hooks, client, archive, handling, scope, journal, fetching, bodies)
+make_worker = Worker
