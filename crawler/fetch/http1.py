@@ -94,6 +94,9 @@ class Reader:
         length = 0 if bodiless else self._choose_framing(headers)
         self.finished = length == 0
         self._listener.on_head(status, headers, length)
+        # Only now, because an answer whose body nobody needs still stands.
+        if length is None and not (self.chunked or self.ends_at_close):
+            raise _bad("its Content-Length is not one number")
 
     def _odd_fields(self, head: str) -> list[tuple[str, str]]:
         """The fields of a head with folded, padded or broken lines. Broken ones are left out."""
@@ -130,7 +133,6 @@ class Reader:
             self.reusable = False
             lengths = list({each.strip() for each in ",".join(lengths).split(",")})
             if len(lengths) > 1 or not _LENGTH.fullmatch(lengths[0]):
-                self._state = Reader._unframed
                 return None
         self._left = int(lengths[0])
         self._state = Reader._counted
@@ -140,9 +142,6 @@ class Reader:
         self.ends_at_close = True
         self.reusable = False
         self._state = Reader._uncounted
-
-    def _unframed(self, data: bytes) -> bytes:
-        raise _bad("its Content-Length is not one number")
 
     def _uncounted(self, data: bytes) -> bytes:
         self._listener.on_body(data)
