@@ -5,6 +5,7 @@ import base64
 import gzip
 import json
 import os
+import re
 import socket
 import socketserver
 import threading
@@ -17,17 +18,21 @@ from crawler import Crawler, Disallowed, FetchError, Page, Refused
 from crawler.pages.options import planned
 
 from commands import QUICK, run
-from web import Answer, answer, html, least_gap, moved, numbered, page
+from mocks import SHOP, asked, no_rules, sent, show
+from web import Answer, answer, least_gap, moved, numbered, page
 
 FORBIDDING = answer("User-agent: *\nDisallow: /private")
 LOGIN = """<form action=/search><input name=q></form>
 <form method=post action=/session><input type=hidden name=csrf value=k>
-<input name=user><input type=password name=password><input type=checkbox name=keep><button name=go value=1></form>"""
+<input name=user><input type=password name=password>
+<input type=checkbox name=keep><button name=go value=1></form>"""
 
 
-async def test_posts_are_told_apart_by_their_bodies(serve, state):
-    site = serve()
-    job = Crawler(site.url(), **QUICK, **state)
+async def test_posts_are_told_apart_by_their_bodies(web, state):
+    no_rules(web)
+    show(web, re.compile(".*"))
+    web.post(f"{SHOP}/api", repeat=True)
+    job = Crawler(SHOP, **QUICK, **state)
 
     @job.on("/")
     async def start(each):
@@ -37,29 +42,26 @@ async def test_posts_are_told_apart_by_their_bodies(serve, state):
         each.follow("/api")
 
     await job.crawl()
-    assert sorted((hit.method, hit.body) for hit in site.on("/api")) == [
-        ("GET", b""),
-        ("POST", b"q=%C3%A7ay&tag=a&tag=b"),
-        ("POST", b'{"page":1}'),
-        ("POST", b'{"page":2}'),
-    ]
+    bodies = sorted(call["data"] for call in sent(web, f"{SHOP}/api", "POST"))
+    assert bodies == [b"q=%C3%A7ay&tag=a&tag=b", b'{"page":1}', b'{"page":2}']
+    assert len(sent(web, f"{SHOP}/api")) == 1
 
 
-@pytest.mark.parametrize("reply", [Answer(reset=True), answer(status=503)])
+@pytest.mark.parametrize("reply", [{"exception": ConnectionResetError()}, {"status": 503}])
 @pytest.mark.parametrize(("repeatable", "times"), [(False, 1), (True, 3)])
-async def test_a_post_is_sent_again_only_if_it_says_that_it_may_be(serve, reply, repeatable, times):
-    site = serve({"/order": reply})
+async def test_a_post_is_sent_again_only_if_it_says_that_it_may_be(web, reply, repeatable, times):
+    no_rules(web)
+    web.post(f"{SHOP}/order", repeat=True, **reply)
     job = Crawler(**QUICK, retries=2)
-    job.add(site.url("/order"), form={"n": 1}, repeatable=repeatable)
+    job.add(f"{SHOP}/order", form={"n": 1}, repeatable=repeatable)
     await job.crawl()
-    assert (
-        times <= site.counts["/order"] <= times + repeatable
-    )  # a stale kept connection costs no attempt
+    assert len(sent(web, f"{SHOP}/order", "POST")) == times
 
 
 def test_a_post_cut_off_by_a_kill_is_not_sent_again(serve, folder):
     site = serve({"/order": [page(after=30), page()]})
-    source = "import crawler\nc = crawler.Crawler()\nc.on('/')(lambda page: page.follow('/order', form={'n': 1}))"
+    source = "import crawler\nc = crawler.Crawler()\n"
+    source += "c.on('/')(lambda page: page.follow('/order', form={'n': 1}))"
     (folder.path / "shop.py").write_text(source)
     folder.job(site.url(), handlers="shop.py").start().until(lambda: site.on("/order")).kill()
     assert "not sent again" in folder.run().err
@@ -83,12 +85,14 @@ def test_a_form_is_filled_as_a_browser_fills_it():
     assert planned(shown.form({"q": "a b"}), {})[0] == "https://example.com/search?q=a+b"
 
 
-async def test_a_login_survives_a_resume_and_walks_into_no_logout(serve, state):
-    site = serve({"/login": html(LOGIN), "/session": moved("/account", 303, Set_Cookie="id=7")})
-    site.routes["/account"] = page("/logout", "/delete?all", "/orders/1", "/orders/2")
+async def test_a_login_survives_a_resume_and_walks_into_no_logout(web, state):
+    no_rules(web)
+    show(web, f"{SHOP}/login", body=LOGIN)
+    web.post(f"{SHOP}/session", status=303, headers={"Location": "/account", "Set-Cookie": "id=7"})
+    show(web, re.compile(".*"), "/logout", "/delete?all", "/orders/1", "/orders/2")
 
     def job(**settings):
-        made = Crawler(site.url("/login"), **QUICK, **state, **settings)
+        made = Crawler(f"{SHOP}/login", **QUICK, **state, **settings)
         made.on("/login")(
             lambda each: each.follow(each.form({"user": "ada", "password": "oolong"}))
         )
@@ -97,8 +101,9 @@ async def test_a_login_survives_a_resume_and_walks_into_no_logout(serve, state):
 
     await job(pages=2).crawl()
     summary = await job().crawl()
-    assert site.pages == ["/login", "/session", "/account", "/orders/1", "/orders/2"]
-    assert site.on("/orders/2")[0].headers["Cookie"] == "id=7"
+    paths = ["/login", "/session", "/account", "/orders/1", "/orders/2"]
+    assert asked(web) == [SHOP + path for path in paths]
+    assert sent(web, f"{SHOP}/orders/2")[0]["headers"]["Cookie"] == "id=7"
     assert summary.fates["skipped"] == {"logged in": 2}
 
 
@@ -112,12 +117,24 @@ async def test_a_login_survives_a_resume_and_walks_into_no_logout(serve, state):
         ({"bearer": "t0ken"}, "Bearer t0ken"),
     ],
 )
-async def test_credentials_go_to_the_seeds_site_alone(serve, auth, header):
-    other = serve()
-    site = serve({"/": page("/away"), "/away": moved(other.url())})
-    await run(site.url(), auth=auth, hosts=[other.host])
-    assert {hit.headers["Authorization"] for hit in site.hits} == {header}
-    assert {hit.headers["Authorization"] for hit in other.hits} == {None}
+async def test_credentials_go_to_the_seeds_site_alone(web, auth, header):
+    no_rules(web)
+    web.get(f"{SHOP}/", status=302, headers={"Location": "https://other.test/"})
+    show(web, "https://other.test/")
+    await run(SHOP, auth=auth)
+    assert sent(web, f"{SHOP}/robots.txt")[0]["headers"]["Authorization"] == header
+    assert sent(web, f"{SHOP}/")[0]["headers"]["Authorization"] == header
+    assert "Authorization" not in sent(web, "https://other.test/")[0]["headers"]
+
+
+async def test_a_fetch_may_stop_at_a_redirect(web):
+    no_rules(web)
+    web.get(f"{SHOP}/old", status=301, headers={"Location": "/new"}, body="moved")
+    async with Crawler(**QUICK) as client:
+        stopped = await client.fetch(f"{SHOP}/old", redirects=False)
+    assert stopped.status == 301
+    assert stopped.text == "moved"
+    assert asked(web) == [f"{SHOP}/old"]
 
 
 def test_secrets_stay_out_of_logs_reports_and_archives(serve, folder):
@@ -146,7 +163,7 @@ def test_secrets_stay_out_of_logs_reports_and_archives(serve, folder):
     assert "KEY is not set" in folder.run().err
 
 
-async def test_an_http_proxy_carries_robots_txt_too(serve):
+async def test_an_http_proxy_carries_robots_txt_too(serve, adapter):
     proxy = serve(
         {"http://shop.test/robots.txt": FORBIDDING, "http://shop.test/": page("/private", "/a")}
     )
@@ -155,7 +172,7 @@ async def test_an_http_proxy_carries_robots_txt_too(serve):
     assert {hit.headers["Proxy-Authorization"] for hit in proxy.hits} == {"Basic YWRhOm9vbG9uZw=="}
 
 
-async def test_a_socks_proxy_looks_the_name_up(serve):
+async def test_a_socks_proxy_looks_the_name_up(serve, adapter):
     site, names = serve({"/robots.txt": FORBIDDING, "/": page("/private", "/a")}), set()
 
     def relay(source, sink):
@@ -240,7 +257,7 @@ async def test_fetch_in_a_handler_cannot_deadlock_or_time_out_on_the_pace(serve,
     assert least_gap(site.hits) >= 0.05
 
 
-async def test_a_fetch_that_is_given_up_frees_its_turn(serve):
+async def test_a_fetch_that_is_given_up_frees_its_turn(serve, adapter):
     site = serve({"/slow": page(after=30)})
     async with Crawler(**QUICK) as client:
         for result in await asyncio.gather(
@@ -252,22 +269,27 @@ async def test_a_fetch_that_is_given_up_frees_its_turn(serve):
 
 
 @pytest.mark.parametrize("enctype", ["", "multipart/form-data"])
-async def test_a_form_goes_where_its_button_says_in_its_pages_encoding(serve, enctype):
-    markup = f"<form enctype='{enctype}'><button name=a>a</button><button name=b formaction=/b formmethod=post>b</form>"
-    site = serve({"/": html(markup, kind="text/html; charset=windows-1252")})
+async def test_a_form_goes_where_its_button_says_in_its_pages_encoding(web, enctype):
+    buttons = "<button name=a>a</button><button name=b formaction=/b formmethod=post>b</button>"
+    no_rules(web)
+    markup = f"<form enctype='{enctype}'>{buttons}</form>"
+    web.get(f"{SHOP}/", body=markup, content_type="text/html; charset=windows-1252")
+    web.post(f"{SHOP}/b")
     async with Crawler(**QUICK) as client:
-        await client.fetch((await client.fetch(site.url())).form({"q": "çay", "b": 1}))
-    assert (b"\r\n\xe7ay\r\n" if enctype else b"b=1&q=%E7ay") in site.on("/b")[0].body
+        await client.fetch((await client.fetch(SHOP)).form({"q": "çay", "b": 1}))
+    [posted] = sent(web, f"{SHOP}/b", "POST")
+    assert (b"\r\n\xe7ay\r\n" if enctype else b"b=1&q=%E7ay") in posted["data"]
+    assert posted["headers"]["Origin"] == SHOP
 
 
-async def test_a_proxys_refusal_is_not_taken_for_the_sites_answer(serve):
+async def test_a_proxys_refusal_is_not_taken_for_the_sites_answer(serve, adapter):
     proxy = serve({"*": answer(status=407)})
     summary = await run("http://shop.test/", proxy=f"http://{proxy.host}:{proxy.port}", retries=0)
     assert proxy.pages == ["http://shop.test/robots.txt"]
     assert "proxy refused" in str(summary)
 
 
-async def test_an_unasked_answer_on_a_kept_connection_is_not_taken_for_the_next():
+async def test_an_unasked_answer_on_a_kept_connection_is_not_taken_for_the_next(adapter):
     async def echo(reader, writer):
         with suppress(asyncio.IncompleteReadError, ConnectionError), closing(writer):
             while path := (await reader.readuntil(b"\r\n\r\n")).split()[1]:

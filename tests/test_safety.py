@@ -7,15 +7,23 @@ import pytest
 import trustme
 
 from crawler.fetch.addresses import is_public
+from crawler.fetch.headers import Headers
+from crawler.job.model import Job
+from crawler.model.request import Request
 
 from commands import run
+from mocks import SHOP, no_rules, sent, show
 from web import moved, page
 
 
 @pytest.mark.parametrize(
     "address",
-    "127.0.0.1 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 100.64.0.1 0.0.0.0 224.0.0.1 255.255.255.255 "  # noqa: SIM905
-    "::1 :: fe80::1 fc00::1 fec0::1 ff0e::1 ::ffff:127.0.0.1 64:ff9b::7f00:1 2002:7f00:1:: ::127.0.0.1".split(),
+    [
+        *["127.0.0.1", "10.1.2.3", "172.16.0.1", "192.168.1.1", "169.254.1.1", "100.64.0.1"],
+        *["0.0.0.0", "224.0.0.1", "255.255.255.255"],
+        *["::1", "::", "fe80::1", "fc00::1", "fec0::1", "ff0e::1"],
+        *["::ffff:127.0.0.1", "64:ff9b::7f00:1", "2002:7f00:1::", "::127.0.0.1"],
+    ],
 )
 def test_these_addresses_are_not_public(address):
     assert not is_public(address)
@@ -87,7 +95,38 @@ async def test_custom_headers_stay_with_the_seeds_origin_and_its_twin(serve):
     )
     hits = [hit for hit in site.hits + other_port.hits if hit.path != "/robots.txt"]
     assert {hit.path for hit in hits if hit.headers["X-Key"]} == {"/", "/www", "/credentials"}
-    assert {
-        (hit.headers["Accept-Language"], hit.headers["User-Agent"], hit.headers["Authorization"])
-        for hit in hits
-    } == {("tr", "PoliteCrawler Mozilla/5.0", None)}
+    assert {hit.headers["Accept-Language"] for hit in hits} == {"tr"}
+    assert {hit.headers["User-Agent"] for hit in hits} == {"PoliteCrawler Mozilla/5.0"}
+    assert {hit.headers["Authorization"] for hit in hits} == {None}
+
+
+@pytest.mark.parametrize(
+    ("source", "hops", "referer", "origin"),
+    [
+        (f"{SHOP}/a?b=1#/c", [f"{SHOP}/go"], f"{SHOP}/a?b=1", SHOP),
+        (f"{SHOP}/a?key=oolong", [f"{SHOP}/go"], f"{SHOP}/a", SHOP),
+        (f"{SHOP}/oolong/a", [f"{SHOP}/go"], f"{SHOP}/", SHOP),
+        (f"{SHOP}/a", ["https://other.test/"], f"{SHOP}/", SHOP),
+        (f"{SHOP}/a", ["http://shop.test/"], None, "null"),
+        (f"{SHOP}/a", [f"{SHOP}/go", "https://other.test/"], f"{SHOP}/", "null"),
+        (f"{SHOP}/a", ["https://other.test/", f"{SHOP}/back"], f"{SHOP}/", "null"),
+        (f"{SHOP}/a", ["http://other.test/", f"{SHOP}/back"], None, "null"),
+    ],
+)
+def test_a_form_says_where_it_came_from_as_far_as_a_browser_would(source, hops, referer, origin):
+    request = Request(method="POST", source=source, chain=tuple(hops[:-1]))
+    headers = Headers(Job(secrets=["oolong"])).for_request(hops[-1], "", request, None)
+    assert headers.get("Referer") == referer
+    assert headers["Origin"] == origin
+
+
+async def test_a_download_has_a_referer_but_no_origin_and_a_link_has_neither(web, tmp_path):
+    no_rules(web)
+    show(web, f"{SHOP}/list", "/a.pdf", "/next")
+    show(web, f"{SHOP}/next")
+    web.get(f"{SHOP}/a.pdf", body="%PDF", content_type="application/pdf")
+    await run(f"{SHOP}/list", files={"match": ["*.pdf"], "folder": str(tmp_path)})
+    download = sent(web, f"{SHOP}/a.pdf")[0]["headers"]
+    assert download["Referer"] == f"{SHOP}/list"
+    assert "Origin" not in download
+    assert "Referer" not in sent(web, f"{SHOP}/next")[0]["headers"]

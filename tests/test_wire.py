@@ -1,11 +1,11 @@
 """HTTP and TLS as they come over a socket, under both adapters."""
 
+import asyncio
 import socket
 import ssl
 import zlib
 from contextlib import asynccontextmanager
 
-import aiohttp
 import pytest
 import trustme
 from hypothesis import given
@@ -14,7 +14,7 @@ from multidict import CIMultiDict
 
 from crawler import Crawler, FetchError, JobError
 from crawler.errors import Stale, Transient
-from crawler.fetch import exchange, network
+from crawler.fetch import network
 from crawler.fetch.decoding import Decoder
 from crawler.fetch.http1 import Reader
 from crawler.fetch.transport import Hop
@@ -40,13 +40,6 @@ from wires import (
 )
 
 WHOLE = Intake(1_000_000)
-
-
-@pytest.fixture(params=["direct", "session"])
-def adapter(request, monkeypatch):
-    versions = (aiohttp.__version__,) if request.param == "direct" else ()
-    monkeypatch.setattr(network, "DIRECT_ON", versions)
-    monkeypatch.setattr(exchange, "GRACE", 0.2)
 
 
 @asynccontextmanager
@@ -284,3 +277,20 @@ async def test_a_ca_file_without_a_certificate_is_refused(tmp_path):
     job = Job(sites={"a.test": Site(ca_file=str(tmp_path / "empty.pem"))})
     with pytest.raises(JobError, match=r'sites."a.test".ca_file: .* holds no certificate'):
         network.open_network(job, lambda host: True, 0)
+
+
+async def test_a_server_without_secure_renegotiation_is_not_turned_down(adapter):
+    """No OpenSSL can play such a server, so this one only says hello, and awaits any protest."""
+    hello = b"\x03\x03" + bytes(32) + b"\x00" + b"\xc0\x2f" + b"\x00"
+    message = b"\x02" + len(hello).to_bytes(3) + hello
+
+    async def greet(reader, writer):
+        await reader.read(4096)
+        writer.write(b"\x16\x03\x03" + len(message).to_bytes(2) + message)
+        await reader.read(100)
+        writer.close()
+
+    async with await asyncio.start_server(greet, "127.0.0.1") as server, sending() as send:
+        with pytest.raises(FetchError) as failure:
+            await send(f"https://old.test:{server.sockets[0].getsockname()[1]}/", timeout=0.5)
+    assert failure.value.kind == "timeout"

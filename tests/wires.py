@@ -71,6 +71,7 @@ REGULAR = {
 ODD = {
     "length twice": [wire(OK, LENGTH, KIND, LENGTH)],
     "length listed twice": [wire(OK, KIND, LENGTH + b", %d" % len(BODY))],
+    "length with a unit": [wire(OK, KIND, LENGTH + b" bytes"), CLOSE],
     "length beside chunks": [wire(OK, KIND, length(7), CHUNKED, body=chunks())],
     "no colon": [wire(OK, b"X-Frame-Options=deny;", KIND, LENGTH)],
     "status line twice": [wire(OK, OK, KIND, LENGTH)],

@@ -53,11 +53,14 @@ class _Layer:
         if self.name not in ("gzip", "deflate"):
             return False
         # zlib does not say where it stands, so a copy is given four bytes. They can be taken for
-        # a checksum, or the length after it, only if the last block has already ended.
-        try:
-            self._stream.copy().decompress(b"\xff" * 4)
-        except zlib.error as error:
-            return str(error).endswith(("incorrect data check", "incorrect length check"))
+        # a checksum, or the length after it, only if the last block has already ended. There are
+        # two tries, because one may happen to be right.
+        for probe in (b"\x00" * 4, b"\xff" * 4):
+            try:
+                self._stream.copy().decompress(probe)
+            except zlib.error as error:
+                if str(error).endswith(("incorrect data check", "incorrect length check")):
+                    return True
         return False
 
     def _begins_a_stream(self, data: bytes) -> bool:

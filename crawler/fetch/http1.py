@@ -23,6 +23,7 @@ _STATUS_LINE = re.compile(r"(?i:HTTP)/([0-9](?:\.[0-9])?)[ \t]+([1-9][0-9][0-9])
 _FIELD = re.compile(r"\n([!#-'*+.^-z|~0-9A-Z-]+):[ \t]*([^\r\n]*)\r(?<![ \t]\r)(?=\n)")
 _NAME = re.compile(r"[!#-'*+.^-z|~0-9A-Z-]+")
 _LENGTH = re.compile(r"[0-9]{1,18}")
+_ROUGH_LENGTH = re.compile(r"\+?[0-9]")  # such as "512 bytes", which Chromium ignores
 _CHUNK_SIZE = re.compile(rb"[ \t]*([0-9a-fA-F]{1,32})[ \t]*(?:;.*)?")
 
 
@@ -117,7 +118,7 @@ class Reader:
         return fields
 
     def _choose_framing(self, headers: CIMultiDictProxy[str]) -> int | None:
-        """Choose how the body ends, and return its length if that is known."""
+        """Choose how the body ends, if the headers allow it. Returns its length, if known."""
         lengths = headers.getall("Content-Length", ())
         codings = headers.getall("Transfer-Encoding", ())
         if codings and "chunked" in ",".join(codings).lower():
@@ -132,7 +133,10 @@ class Reader:
         if len(lengths) > 1 or not _LENGTH.fullmatch(lengths[0]):
             self.reusable = False
             lengths = list({each.strip() for each in ",".join(lengths).split(",")})
-            if len(lengths) > 1 or not _LENGTH.fullmatch(lengths[0]):
+            if len(lengths) > 1 or not _ROUGH_LENGTH.match(lengths[0]):
+                return None
+            if not _LENGTH.fullmatch(lengths[0]):
+                self._read_until_close()
                 return None
         self._left = int(lengths[0])
         self._state = Reader._counted

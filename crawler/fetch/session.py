@@ -5,6 +5,7 @@ as under the direct adapter, and the session is then shown only its status.
 """
 
 import asyncio
+import re
 from contextvars import ContextVar
 from typing import Any
 
@@ -15,10 +16,13 @@ from yarl import URL
 from crawler.fetch.adapter import Adapter, Connector
 from crawler.fetch.addresses import Addresses
 from crawler.fetch.exchange import Exchange, Line
+from crawler.fetch.transport import Hop
 from crawler.job.model import Job
 from crawler.model import urls
 
 _connecting: ContextVar[Exchange] = ContextVar("connecting")
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_STAND_IN = "bytes-that-are-not-utf-8"
 
 
 def is_mocked() -> bool:
@@ -38,16 +42,20 @@ class SessionTransport(Adapter):
 
     async def _carry(self, exchange: Exchange) -> None:
         hop = exchange.hop
+        headers = hop.headers.copy()
         keep = self._may_keep(hop, urls.origin_of(hop.url))
-        session = self._keeping_session if keep else self._closing_session
         if is_mocked():
             exchange.leave()
+        elif _has_raw_cookie(hop):
+            headers["Cookie"] = _STAND_IN
+            keep = False
+        session = self._keeping_session if keep else self._closing_session
         token = _connecting.set(exchange)
         try:
             answer = await session.request(
                 hop.request.method,
                 URL(urls.without_route(hop.url), encoded=True),
-                headers=hop.headers,
+                headers=headers,
                 data=hop.request.body or None,
                 allow_redirects=False,
                 proxy=self._proxy,
@@ -92,6 +100,8 @@ def _attach(exchange: Exchange, transport: asyncio.Transport | None) -> None:
         raise aiohttp.ClientConnectionError("the server hung up")
     exchange.leave(transport)
     protocol = Line.of(transport).behind
+    if _has_raw_cookie(exchange.hop):
+        protocol.connection_made(_WithRawCookie(transport, exchange.hop.headers["Cookie"]))
 
     def show_the_session() -> None:
         status = max(exchange.response.status, 200) if exchange.response else 502
@@ -100,6 +110,34 @@ def _attach(exchange: Exchange, transport: asyncio.Transport | None) -> None:
         protocol.data_received(head.encode())
 
     exchange.on_end = show_the_session
+
+
+def _has_raw_cookie(hop: Hop) -> bool:
+    return _NOT_UTF8.search(hop.headers.get("Cookie", "")) is not None
+
+
+class _WithRawCookie(asyncio.Transport):
+    """aiohttp can only write UTF-8. It is given a stand-in, which this swaps for the real bytes."""
+
+    def __init__(self, transport: asyncio.Transport, cookie: str) -> None:
+        super().__init__()
+        self._transport = transport
+        self._raw = cookie.encode("utf-8", "surrogateescape")
+
+    def write(self, data: bytes | bytearray | memoryview) -> None:
+        self._transport.write(bytes(data).replace(_STAND_IN.encode(), self._raw, 1))
+
+    def get_extra_info(self, name: str, default: Any = None) -> Any:
+        return self._transport.get_extra_info(name, default)
+
+    def is_closing(self) -> bool:
+        return self._transport.is_closing()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def abort(self) -> None:
+        self._transport.abort()
 
 
 async def _take_mocked(answer: aiohttp.ClientResponse, exchange: Exchange) -> None:
