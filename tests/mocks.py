@@ -1,4 +1,7 @@
-"""Fixtures that choose what carries requests, and short ways to use a mocked web."""
+"""Fixtures that choose what carries requests, and short ways to use a mocked web.
+
+A test file gets them with `pytest_plugins = ["mocks"]`. PYTEST_DONT_REWRITE
+"""
 
 import re
 

@@ -11,6 +11,8 @@ from crawler.model.response import Intake, Response
 from commands import QUICK, run
 from mocks import SHOP, asked, no_rules, sent, show
 
+pytest_plugins = ["mocks"]
+
 ANUBIS = '<title>Wait</title><script id="anubis_challenge" type="application/json">{}</script>'
 
 

@@ -13,6 +13,8 @@ from crawler.testing import mocked
 from commands import QUICK, run
 from mocks import SHOP, asked, no_rules, show
 
+pytest_plugins = ["mocks"]
+
 
 async def test_a_crawl_keeps_the_gate_and_the_pace_with_no_lookup_and_no_socket(web, monkeypatch):
     touched = []

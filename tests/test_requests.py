@@ -21,6 +21,8 @@ from commands import QUICK, run
 from mocks import SHOP, asked, no_rules, sent, show
 from web import Answer, answer, least_gap, moved, numbered, page
 
+pytest_plugins = ["mocks"]
+
 FORBIDDING = answer("User-agent: *\nDisallow: /private")
 LOGIN = """<form action=/search><input name=q></form>
 <form method=post action=/session><input type=hidden name=csrf value=k>

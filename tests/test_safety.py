@@ -15,6 +15,8 @@ from commands import run
 from mocks import SHOP, no_rules, sent, show
 from web import moved, page
 
+pytest_plugins = ["mocks"]
+
 
 @pytest.mark.parametrize(
     "address",

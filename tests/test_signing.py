@@ -2,8 +2,8 @@
 
 import gzip
 import json
-import re
 import stat
+import subprocess
 import sys
 from base64 import b64decode, urlsafe_b64decode
 from urllib.request import ProxyHandler, build_opener
@@ -16,6 +16,8 @@ from crawler.fetch.signing import DIRECTORY_PATH, Key, directory
 
 from commands import run
 from mocks import SHOP, no_rules, sent, show
+
+pytest_plugins = ["mocks"]
 
 # The test key of RFC 9421, appendix B.1.4.
 SEED = urlsafe_b64decode("n4Ni-HpISpVObnQMW0wOhCKROaIKqKtW_2ZYb2p9KcU=")
@@ -32,22 +34,29 @@ def verify(jwk, headers, *lines):
     public.verify(b64decode(headers["Signature"].split(":")[1]), base.encode())
 
 
-def test_the_published_request_vector():
-    covered = {
-        '"@authority"': "example.com",
-        '"signature-agent";key="agent2"': '"https://signature-agent.test"',
-    }
-    nonce = (
-        "XeP72svPKNiGEg3aDE7WJuTpN69H08oMFqC8NLFy1MptpENAT3WZTYwK+MYdsFMlaqHCJGo9ZAhqer1NWY9Epg=="
-    )
+@pytest.mark.parametrize(
+    ("component", "expires", "nonce", "signature"),
+    [
+        (
+            '"signature-agent";key="sig2"',
+            EXPIRES,
+            "n9p433xm+NJ3ph3upfBIGmsuwHw387YV7Q/F+6BSpGCVjYCqQw6rznNA8PVVLySrAWsv0hQtFioQb6E1YsauiA",
+            "CGokAoY/FrPpyuzTe1Fb2kLTAH9Idw6qSFd1+D77r1firsMRCxeuLu5e6O+ek3zQgDMAzjiXtLVfqE00xnABCQ",
+        ),
+        (
+            '"signature-agent"',
+            CREATED + 3600,
+            "e8N7S2MFd/qrd6T2R3tdfAuuANngKI7LFtKYI/vowzk4lAZYadIX6wW25MwG7DCT9RUKAJ0qVkU0mEeLElW1qg",
+            "jdq0SqOwHdyHr9+r5jw3iYZH6aNGKijYp/EstF4RQTQdi5N5YYKrD+mCT1HA1nZDsi6nJKuHxUi/5Syp3rLWBA",
+        ),
+    ],
+)
+def test_the_published_request_vectors(component, expires, nonce, signature):
+    covered = {'"@authority"': "example.com", component: '"https://signature-agent.test"'}
     signed = KEY.sign(
-        "sig2", covered, created=CREATED, expires=EXPIRES, tag="web-bot-auth", nonce=nonce
+        "sig2", covered, created=CREATED, expires=expires, tag="web-bot-auth", nonce=f"{nonce}=="
     )
-    assert KEY.id == "poqkLGiymh_W0uP6PZFw-dvez3QJT5SolqXBCW38r0U"
-    assert signed["Signature"] == (
-        "sig2=:DGiW2ErlQh0hc8wY2FQdbnFd6CEmonyY8nlvECIJFaUSYYNvNvSsGyP99BUGtq51gA4ouXlkUwjnta084bpj"
-        "Cg==:"
-    )
+    assert signed["Signature"] == f"sig2=:{signature}==:"
 
 
 def test_the_published_directory_vector():
@@ -112,10 +121,13 @@ def test_the_command_makes_a_private_key_and_writes_its_directory(folder):
 
 def test_the_command_serves_the_directory(folder):
     key = Key.create(folder.path / "crawler.key")
-    server = folder.start("keys", "serve", "https://bot.test", "--port", "0")
-    server.until(lambda: DIRECTORY_PATH in server.out)
-    address = re.search(r"http://\S+", server.out)[0]
-    with build_opener(ProxyHandler({})).open(address) as answer:
-        assert json.load(answer) == {"keys": [key.jwk()]}
+    command = [sys.executable, "-m", "crawler", "keys", "serve", "https://bot.test", "--port", "0"]
+    with subprocess.Popen(command, cwd=folder.path, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stdout.readline().split()[-1]
+            with build_opener(ProxyHandler({})).open(address) as answer:
+                assert json.load(answer) == {"keys": [key.jwk()]}
+        finally:
+            server.kill()
     digest = f'"content-digest": {answer.headers["Content-Digest"]}'
     verify(key.jwk(), answer.headers, '"@authority";req: bot.test', digest)

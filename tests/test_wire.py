@@ -39,6 +39,8 @@ from wires import (
     wire,
 )
 
+pytest_plugins = ["mocks"]
+
 WHOLE = Intake(1_000_000)
 
 

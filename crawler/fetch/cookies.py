@@ -72,9 +72,6 @@ class Jar:
         self.login_page = page or self.login_page
         self._changed.add(self)
 
-    def cookies(self) -> list[Cookie]:
-        return list(self._cookies.values())
-
     def dump(self) -> str:
         """ASCII text for `load`. The json module's escapes also hold bytes that are not UTF-8."""
         cookies = [astuple(cookie) for cookie in self._cookies.values()]

@@ -46,13 +46,6 @@ class Cookie:
     def pair(self) -> str:
         return f"{self.name}={self.value}" if self.name else self.value
 
-    @property
-    def domain_specified(self) -> bool:
-        return not self.host_only
-
-    def has_nonstandard_attr(self, name: str) -> bool:
-        return self.http_only
-
     def lives_at(self, now: float) -> bool:
         return self.expires is None or now < self.expires
 
