@@ -13,6 +13,8 @@ from crawler import Crawler, FetchError
 from commands import QUICK
 from mocks import SHOP, asked, no_rules, sent, show
 
+pytest_plugins = ["mocks"]
+
 
 def setting(name, value):
     def hook(request):

@@ -17,8 +17,6 @@ from crawler.run import sinks
 from commands import QUICK
 from web import answer, data, html, moved, numbered, page
 
-pytest_plugins = ["mocks"]
-
 
 @pytest.fixture
 def make(folder):

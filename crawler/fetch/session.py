@@ -44,6 +44,8 @@ class SessionTransport(Adapter):
         hop = exchange.hop
         headers = hop.headers.copy()
         keep = self._may_keep(hop, urls.origin_of(hop.url))
+        if self._proxy and hop.url.startswith("http:"):
+            keep = False  # aiohttp 3.12 gives the proxy's password only on a new connection
         if is_mocked():
             exchange.leave()
         elif _has_raw_cookie(hop):
