@@ -225,7 +225,7 @@ def secrets_in(headers: CIMultiDict[str], before: CIMultiDict[str]) -> tuple[str
 def _check(headers: CIMultiDict[str], before: CIMultiDict[str]) -> None:
     """Raises ValueError for a header that cannot be sent. The message leaves its value out."""
     for name, value in headers.items():
-        if value == before.get(name):
+        if value in before.getall(name, ()):
             continue
         if not _NAME.fullmatch(name):
             raise ValueError(f"{name!r} is not a header's name")
