@@ -341,3 +341,16 @@ async def test_a_cookie_that_a_script_deletes_is_no_longer_sent(serve, make):
     site = serve({"/": html(f"<script>{source}</script>", Set_Cookie=["a=1", "b=2"])})
     await built(make, site, lambda each: each)
     assert site.on("/api")[0].headers["Cookie"] == "b=2"
+
+
+async def test_a_page_that_polls_on_and_on_is_read_as_it_stands(serve, make):
+    source = "(async () => { for (;;) document.title = await (await fetch('/poll')).json() })()"
+    site = serve({"/": html(f"<script>{source}</script>"), "/poll": data("Assam", after=1)})
+    title, _ = await built(make, site, lambda each: each.title, timeout=5)
+    assert title == "Assam"
+
+
+async def test_a_route_is_no_way_round_robots_txt(serve, make):
+    site = serve({"/robots.txt": answer("User-agent: *\nDisallow: /app$")})
+    await make(site.url("/app#/tea"), render={"match": "/app"}).crawl()
+    assert site.pages == []
