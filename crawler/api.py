@@ -41,8 +41,8 @@ RecordHook = TypeVar("RecordHook", bound=Callable[[dict[str, Any]], Any])
 class Crawler:
     """A crawl job, and a polite HTTP client. The keywords are the job file's settings."""
 
-    def __init__(self, *seeds: str | Iterable[str], **settings: Unpack[Settings]) -> None:
-        listed = [url for seed in seeds for url in ([seed] if isinstance(seed, str) else seed)]
+    def __init__(self, *starts: str | Iterable[str], **settings: Unpack[Settings]) -> None:
+        listed = [url for seed in starts for url in ([seed] if isinstance(seed, str) else seed)]
         self.keywords: dict[str, Any] = {"seeds": listed, **settings} if listed else {**settings}
         self.runner = Runner(load.from_settings(self.keywords))
         self.job.args |= handlers_file.given_args.get() or {}
@@ -205,9 +205,9 @@ class Crawler:
         return self.runner.engine
 
 
-def crawl(*seeds: str | Iterable[str], **settings: Unpack[Settings]) -> AsyncGenerator[Page, None]:
+def crawl(*starts: str | Iterable[str], **settings: Unpack[Settings]) -> AsyncGenerator[Page, None]:
     """Yield each final answer, whatever its status. Leaving the loop stops the crawl."""
-    return Stream(Crawler(*seeds, **settings).runner).pages()
+    return Stream(Crawler(*starts, **settings).runner).pages()
 
 
 def with_handlers(load_job: Callable[[Mapping[str, Any]], Job], job_file: Path | None) -> Crawler:

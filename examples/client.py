@@ -16,9 +16,9 @@ async def describe(client: Crawler, path: str) -> str:
 async def main() -> None:
     async with Crawler(token="AppBot", delay=0.1) as client:
         paths = ["/products/1", "/products/2", "/private/accounts"]
-        print(
-            *await asyncio.gather(*(describe(client, path) for path in paths)), sep="\n"
-        )  # still one at a time
+        # The requests still leave one at a time.
+        for line in await asyncio.gather(*(describe(client, path) for path in paths)):
+            print(line)
 
 
 asyncio.run(main())

@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import shlex
 import shutil
 import sqlite3
 import subprocess
@@ -11,6 +12,7 @@ from contextlib import closing
 from pathlib import Path
 
 import msgspec
+import psycopg
 import pytest
 
 from crawler.cli.demo import TEAS, serving
@@ -33,12 +35,11 @@ def demo():
 
 @pytest.fixture
 def project(tmp_path, demo):
-    for name in ("examples", "config"):
-        (tmp_path / name).mkdir()
-        for path in (*ROOT.glob(f"{name}/*.py"), *ROOT.glob(f"{name}/*.toml")):
-            (tmp_path / name / path.name).write_text(
-                path.read_text("utf-8").replace(PLACE, demo), "utf-8"
-            )
+    for path in (*ROOT.glob("examples/**/*"), *ROOT.glob("config/*")):
+        if path.suffix in (".py", ".toml"):
+            copy = tmp_path / path.relative_to(ROOT)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_text(path.read_text("utf-8").replace(PLACE, demo), "utf-8")
     return tmp_path
 
 
@@ -110,10 +111,41 @@ def test_the_api(project, command):
         assert dict(file.execute("SELECT name, price FROM records")) == TEAS
 
 
-def test_docs_to_markdown(project):
-    shell("python examples/docs_to_markdown.py && crawler run config/docs.toml", project)
-    for path in ("markdown/brewing.md", "config/docs.jsonl"):
-        assert "**three grams**" in (project / path).read_text("utf-8")
+def test_docs_as_markdown_records(project):
+    shell("crawler run config/docs.toml", project)
+    assert "**three grams**" in (project / "config/docs.jsonl").read_text("utf-8")
+
+
+def test_the_projects_own_tests_pass(project):
+    assert "2 passed" in shell("python -m pytest", project / "examples/teashop")
+
+
+def test_the_project_keeps_a_postgresql_table_in_step(project, cluster):
+    commands = ["api.toml", "pages.toml -a most=7", "pages.toml -a most=5 --refresh"]
+    for words in commands:
+        shell(f"crawler run {words}", project / "examples/teashop", TEA_DB=cluster.url)
+    with psycopg.connect(cluster.url) as db:
+        sql = "SELECT name, price::float FROM teas WHERE source = %s"
+        assert dict(db.execute(sql, ["api"]).fetchall()) == TEAS
+        cheap = {name: price for name, price in TEAS.items() if price <= 5}
+        assert dict(db.execute(sql, ["pages"]).fetchall()) == cheap
+
+
+TYPED = """
+from crawler import Crawler, Outgoing, crawl
+job = Crawler("https://shop.example/", delay=1, include=["/a*"], files={"match": "*.pdf"})
+@job.before_request("/api/*")
+def sign(request: Outgoing) -> None: ...
+Crawler(dealy=1)  # type: ignore[call-arg]
+crawl(delay="slow")  # type: ignore[arg-type]
+"""
+
+
+def test_a_type_checker_knows_the_settings(tmp_path):
+    """Under --strict, an `ignore` that is not needed is an error."""
+    path = tmp_path / "typed.py"
+    path.write_text(TYPED)
+    assert "Success" in shell(f"python -m mypy --strict {shlex.quote(str(path))}", ROOT)
 
 
 def test_the_client(project):

@@ -293,4 +293,4 @@ def test_the_typed_keywords_are_the_jobs_settings():
         names.add(field.name)
         if field.name in ("agent", "scope", "politeness", "limits", "network"):
             names.update(field.type.__struct_fields__)
-    assert set(typing.get_type_hints(Settings)) == names - {"seeds"}
+    assert set(typing.get_type_hints(Settings)) == names

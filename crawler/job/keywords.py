@@ -12,6 +12,7 @@ UrlPatterns = str | re.Pattern[str] | Sequence[str | re.Pattern[str]]
 
 
 class Settings(TypedDict, total=False):
+    seeds: Texts
     seeds_file: AnyPath | None
     name: str
     state: AnyPath | None
