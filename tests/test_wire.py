@@ -156,6 +156,7 @@ async def test_limits_sizes_and_time(adapter):
             await send(f"{server.origin}/silent", timeout=0.2)
     assert response.size == len(BODY)
     assert response.wire_size == len(ZIPPED)
+    assert response.address == "127.0.0.1"
     assert 0 < response.seconds < 10
 
 

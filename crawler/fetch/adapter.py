@@ -24,7 +24,7 @@ from crawler.model.response import Response
 Connector = TypeVar("Connector", bound=aiohttp.TCPConnector)
 
 _KEEP_ALIVE = 10.0  # seconds
-_MOST_IDLE_SOCKETS = 1000  # one with TLS holds about 50 KB
+_MOST_IDLE_WITH_TLS = 1000  # each holds 60 KB, and buffers of twice the most that it read at once
 
 
 class Adapter(ABC):
@@ -34,18 +34,20 @@ class Adapter(ABC):
         proxy = job.network.proxy or ""
         self._socks = proxy.replace("socks5h:", "socks5:") if proxy.startswith("socks") else None
         self._proxy = URL(proxy) if proxy and not self._socks else None
+        self._proxy_setting = proxy
         self._addresses = addresses
         self._trust = Trust(job)
         self._expected: tuple[type[Exception], ...] = (CrawlerError, *failures.EXPECTED)
         # aiohttp does not bound idle sockets. So only these origins keep theirs, and the others
         # close after each answer.
-        origins = min(idle_sockets, _MOST_IDLE_SOCKETS) // job.politeness.per_host + 1
-        self._kept: TTLCache[str, float] = TTLCache(origins, ttl=3 * _KEEP_ALIVE)
+        self._room = idle_sockets // job.politeness.per_host + 1
+        self._room_with_tls = min(self._room, _MOST_IDLE_WITH_TLS // job.politeness.per_host + 1)
+        self._kept: TTLCache[str, float] = TTLCache(self._room, ttl=3 * _KEEP_ALIVE)
         self._keeping = self._new_connector(keepalive_timeout=_KEEP_ALIVE)
         self._closing = self._new_connector(force_close=True)
 
     async def send(self, hop: Hop) -> Response:
-        exchange = Exchange(hop, through_proxy=self._proxy is not None)
+        exchange = Exchange(hop, self._proxy_setting)
         try:
             async with exchange.deadline:
                 await self._carry(exchange)
@@ -77,7 +79,8 @@ class Adapter(ABC):
             return False
         now = time.monotonic()
         renewed = self._kept.get(origin)
-        if renewed is None and len(self._kept) >= self._kept.maxsize:
+        room = self._room_with_tls if origin.startswith("https:") else self._room
+        if renewed is None and len(self._kept) >= room:
             return False
         if renewed is None or now > renewed + 1:
             self._kept[origin] = now

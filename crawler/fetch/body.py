@@ -43,6 +43,7 @@ class Body:
     def finish(self) -> None:
         """No more will be added. Raises FetchError if the body is too large, or lacks its end."""
         intake = self._intake
+        self._response.cut = self.full
         if self.full and intake.excess == "fail":
             raise FetchError("too large", f"the body has more than {intake.limit:,} bytes")
         if self.full and intake.excess == "skip":

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import os
 import socket
+import time
 from collections.abc import Callable
 
 from multidict import CIMultiDictProxy
@@ -24,8 +25,7 @@ class Exchange:
     `on_end` is then called, and `result` gives the outcome.
     """
 
-    def __init__(self, hop: Hop, through_proxy: bool) -> None:
-        self._loop = asyncio.get_running_loop()
+    def __init__(self, hop: Hop, proxy: str) -> None:
         self.hop = hop
         self.deadline = asyncio.timeout(hop.timeout)  # entered by the adapter
         self.on_end: Callable[[], object] | None = None
@@ -33,7 +33,7 @@ class Exchange:
         self.ended = False
         self.reusable = False  # whether the connection may carry another request
         self.response: Response | None = None
-        self._through_proxy = through_proxy
+        self._proxy = proxy  # its URL, or empty
         self._line: Line | None = None
         self._reader: Reader | None = None
         self._body: Body | None = None
@@ -51,7 +51,7 @@ class Exchange:
         if not self.sent:
             self.hop.on_send()
             self.sent = True
-            self._sent_at = self._loop.time()
+            self._sent_at = time.monotonic()
         if transport is not None:
             self._reader = Reader(self, self.hop.request.method)
             self._line = Line.of(transport)
@@ -120,10 +120,12 @@ class Exchange:
         if status == 408 and self._may_be_stale:
             # Some servers say this as they close an idle connection.
             raise Stale("connection lost", "the server had timed the connection out")
-        if status == 407 and self._through_proxy:
+        if status == 407 and self._proxy.startswith("http"):
             # The proxy's word must not pass for the site's.
             raise Unreachable("proxy refused", "HTTP 407")
         self.response = Response(self.hop.url, status, headers)
+        if self._line and not self._proxy:
+            self.response.address = self._line.address
         intake = self.hop.on_head(self.response)
         self._body = Body(self.response, intake, length)
         if self._body.spare:
@@ -175,7 +177,7 @@ class Exchange:
     def _end(self) -> None:
         self.ended = True
         if self.response is not None:
-            self.response.seconds = self._loop.time() - self._sent_at
+            self.response.seconds = time.monotonic() - self._sent_at
         if self.on_end is not None:
             self.on_end()
 
@@ -194,7 +196,7 @@ class Exchange:
 
     def _allow(self, seconds: float, latest: float | None) -> None:
         if not self.deadline.expired():
-            when = self._loop.time() + seconds
+            when = asyncio.get_running_loop().time() + seconds
             self.deadline.reschedule(when if latest is None else min(when, latest))
 
 
@@ -204,6 +206,8 @@ class Line(asyncio.Protocol):
     def __init__(self, transport: asyncio.Transport) -> None:
         self.transport = transport
         self.used = False
+        peer = transport.get_extra_info("peername")
+        self.address: str | None = peer[0] if peer else None
         behind = transport.get_protocol()
         assert isinstance(behind, asyncio.Protocol)
         self.behind = behind

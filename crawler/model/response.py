@@ -35,6 +35,8 @@ class Response:
     unread: bool = False  # the body was passed over: too large for what it is, or needed by nobody
     media_type: str = ""
     charset: str | None = None
+    cut: bool = False  # the body passed its limit, and the rest was not read
+    address: str | None = None  # the server's IP address; unknown through a proxy
     wire_size: int = 0  # of the body as it was sent
     seconds: float = 0.0  # from the request's leaving to the end of the body
     secrets: tuple[str, ...] = field(default=(), repr=False)  # what hooks set on its request
