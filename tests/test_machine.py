@@ -1,4 +1,4 @@
-"""Faults of the machine. Each gives a clear error, and once it is mended the same command loses nothing."""
+"""Faults of the machine. Each gives a clear error, and once it is mended nothing is lost."""
 
 import resource
 import sqlite3

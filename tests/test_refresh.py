@@ -217,7 +217,8 @@ def test_a_refresh_applies_fields_and_handlers_that_changed_since(serve, folder)
         assert "extract[1]" not in folder.run("run", "job.toml", "--refresh").err
         assert [each["name"] for each in folder.records()] == ["tea"]
     for number in (1, 2):
-        source = f"import crawler\nc = crawler.Crawler()\nc.on()(lambda page: page.emit({{'n': {number}}}))"
+        handler = f"lambda page: page.emit({{'n': {number}}})"
+        source = f"import crawler\nc = crawler.Crawler()\nc.on()({handler})"
         (folder.path / "a.py").write_text(source)
         folder.job(site.url(), handlers="a.py").run("run", "job.toml", "--refresh")
         assert folder.records() == [{"n": number}]

@@ -97,7 +97,7 @@ def retry(options: argparse.Namespace) -> int:
     from crawler.store.runs import retry_failed
 
     with _opened(options) as (job, db):
-        count = db.write(retry_failed, Scope(job))
+        count = db.write_alone(retry_failed, Scope(job))
     advice = "; run the job to go on" if count else ""
     print(f"Queued {counted(count, 'failed URL')} again{advice}", file=sys.stderr)
     return 0

@@ -57,7 +57,7 @@ class _Listing:
         name = column.split()[0]
         sql = f"SELECT {_FILE} FROM r CROSS JOIN files f WHERE folder = ? AND f.{name} = r.{name}"
         wanted = [(value,) for value in values]
-        rows = self._db.read(lambda db: list(db.bulk(column, wanted, sql, self._folder)))
+        rows = self._db.read(lambda db: db.bulk(column, wanted, sql, self._folder))
         return [_File(*row) for row in rows]
 
     def steps(self) -> Iterator[list[_File]]:

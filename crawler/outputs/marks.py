@@ -80,7 +80,7 @@ class Marks:
         ours: list[Mark] = []
         others: list[Mark] = []
         sql = "SELECT path, mark, edition FROM marks"
-        for path, text, edition in self._db.read(lambda db: list(db.execute(sql))):
+        for path, text, edition in self._db.read(lambda db: db.execute(sql)):
             mark = msgspec.json.decode(text, type=Mark)
             mark.edition = edition
             mark.as_of = max(mark.as_of, mark.last)
@@ -126,7 +126,7 @@ class Marks:
                   AND last = (SELECT min(last) FROM blocks WHERE edition = ? AND last >= r.id)"""
         wanted = [(row_id,) for row_id in ids]
         rows = self._db.read(
-            lambda db: list(db.bulk("id BIGINT", wanted, sql, mark.edition, mark.edition))
+            lambda db: db.bulk("id BIGINT", wanted, sql, mark.edition, mark.edition)
         )
         return {Block(*row) for row in rows} if len(rows) == len(ids) else None
 

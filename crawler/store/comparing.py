@@ -1,21 +1,18 @@
 """What a page gives now, set against what it gave before. There is no I/O here.
 
-A record with a key is known by it. A page's only record is known by its page. Any other record is
-known only by what it holds, so an edit to it shows as one record gone and one new.
+A record with a key is known by it: see `keys`. A page's only record is known by its page. Any other
+record is known only by what it holds, so an edit to it shows as one record gone and one new.
 """
 
 import zlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import msgspec
 
 from crawler.model.outcome import Outcome
 from crawler.model.record import Record
 from crawler.store.entries import Entries, Stored, essence
-
-if TYPE_CHECKING:
-    from crawler.store.keys import Moves
 
 # The fields of a default record that are about the visit, not about the page.
 _PASSING = ("fetched_at", "depth", "referrer")
@@ -25,43 +22,43 @@ class Visit(NamedTuple):
     """What one page gave."""
 
     page: int
+    is_first: bool
     records: Sequence[Record]
     download: Record | None = None
     same_bytes: bool = False  # as at the visit before
 
     @classmethod
     def for_records(cls, outcome: Outcome) -> Self:
-        same_bytes = outcome.digest == outcome.queued.digest
-        return cls(outcome.queued.id, outcome.records or (), outcome.download, same_bytes)
+        queued = outcome.queued
+        is_first = queued.settled_at is None
+        same_bytes = outcome.digest == queued.digest
+        return cls(queued.id, is_first, outcome.records or (), outcome.download, same_bytes)
 
     @classmethod
     def for_document(cls, outcome: Outcome) -> Self:
         page = outcome.queued.id
+        is_first = outcome.queued.settled_at is None
         if outcome.document is None:
-            return cls(page, ())
+            return cls(page, is_first, ())
         # A file belongs to its page, so the same document from another page is a change.
         digest = zlib.crc32(f"{page} {outcome.document.body}".encode())
-        return cls(page, [msgspec.structs.replace(outcome.document, digest=digest)])
+        return cls(page, is_first, [msgspec.structs.replace(outcome.document, digest=digest)])
 
 
-def compare(visit: Visit, before: list[Stored], entries: Entries, moves: "Moves") -> None:
-    """Tell `entries` what is new, changed and gone, and `moves` what became of the page's keys."""
-    plain = [record for record in visit.records if record.key is None]
-    if before or len(plain) < len(visit.records):
-        moves.visit(visit, [old for old in before if old.key is not None], entries)
-    if before:
-        plain_before = [old for old in before if old.key is None and not old.aside]
-        plain = _unmatched(visit, plain_before, plain, entries)
-    for record in plain:
+def compare(visit: Visit, before: list[Stored], entries: Entries) -> None:
+    """Tell `entries` what is new, changed and gone among a page's records that have no key."""
+    records = [record for record in visit.records if record.key is None]
+    for record in _unmatched(visit, [old for old in before if not old.aside], records, entries):
         entries.add(visit.page, record)
-    if before or visit.download:
-        _compare_download(visit, next((old for old in before if old.aside), None), entries)
+    _compare_download(visit, next((old for old in before if old.aside), None), entries)
 
 
 def _unmatched(
     visit: Visit, before: list[Stored], records: list[Record], entries: Entries
 ) -> list[Record]:
-    """Account for each earlier record that has no key, and return the records that are new."""
+    """Account for each earlier record, and return the records that are new."""
+    if not before:
+        return records
     if len(before) == len(records) == 1:
         if _same_but_for_its_digest(before[0], records[0], visit.same_bytes):
             entries.keep(before[0], visit.page, records[0].digest)

@@ -34,7 +34,7 @@ class Entries:
 
     def __init__(self, table: str) -> None:
         self.pages: set[int] = set()  # whose records changed
-        self._table = table
+        self.table = table
         self._rows: list[Row] = []
         self._amendments: list[Row] = []
         self._counts: Counter[str] = Counter()
@@ -65,7 +65,7 @@ class Entries:
         self._counts["unchanged"] += count
 
     def write(self, db: Database) -> None:
-        table = self._table
+        table = self.table
         db.bulk(
             "id BIGINT, page BIGINT, digest BIGINT",
             self._amendments,

@@ -12,6 +12,7 @@ class _Standing(NamedTuple):
     last: int = 0
     owner: int = 0
     is_fed: bool = False  # its owner is still a member of the fleet
+    is_behind: bool = False
 
 
 class Feed:
@@ -33,7 +34,7 @@ class Feed:
         sink = self._db.read(self._standing)
         if sink.owner != worker and not sink.is_fed:
             sink = self._db.write(self._claim, worker, sink.owner)
-        if sink.owner != worker:
+        if sink.owner != worker or not sink.is_behind:
             return []
         until = log.end(self._db, log.RECORDS)
         for start, last in log.ranges(self._db, log.RECORDS, sink.last, until):
@@ -58,7 +59,8 @@ class Feed:
         return int(self._db.read(Database.value, sql, self._name, most))
 
     def _standing(self, db: Database) -> _Standing:
-        sql = """SELECT last, owner, workers.id IS NOT NULL
+        sql = """SELECT last, owner, workers.id IS NOT NULL,
+                     EXISTS (SELECT 1 FROM records WHERE records.id > last)
                  FROM sinks LEFT JOIN workers ON workers.id = owner WHERE name = ?"""
         rows = db.execute(sql, self._name)
         return _Standing(*rows[0]) if rows else _Standing()

@@ -111,40 +111,59 @@ def replace_records(db: Database, outcomes: Sequence[Outcome]) -> set[int]:
     Returns the ids of the URLs whose records changed. Pages that are new and give no key cost no
     read. All other reads are issued before any is looked at, so they share one round trip.
     """
-    handled = [outcome for outcome in outcomes if outcome.records is not None]
-    revisited = [(each.queued.id,) for each in handled if each.queued.settled_at is not None]
-    visits = {
-        RECORDS: [Visit.for_records(outcome) for outcome in handled],
-        DOCUMENTS: [
-            Visit.for_document(outcome)
-            for outcome in handled
-            if outcome.document or outcome.queued.settled_at is not None
-        ],
-    }
-    stored = {table: log.of_pages(db, table, revisited) for table in visits}
-    claims = {table: keys.claim(db, table, visits[table]) for table in visits}
-    not_modified = [
-        (outcome.queued.id,)
-        for outcome in outcomes
-        if outcome.status == HTTPStatus.NOT_MODIFIED and outcome.records is None
-    ]
+    entries = Entries(RECORDS)
+    visits = []
+    documents = []
+    not_modified = []
+    for outcome in outcomes:
+        page = outcome.queued.id
+        if outcome.records is None:
+            if outcome.status == HTTPStatus.NOT_MODIFIED:
+                not_modified.append((page,))
+            continue
+        is_new = outcome.queued.settled_at is None
+        if is_new and not outcome.download and all(each.key is None for each in outcome.records):
+            for record in outcome.records:
+                entries.add(page, record)
+        else:
+            visits.append(Visit.for_records(outcome))
+        if outcome.document or not is_new:
+            documents.append(Visit.for_document(outcome))
+
+    revisions = [_Revision(db, visits, entries), _Revision(db, documents, Entries(DOCUMENTS))]
     confirmed = log.count_of_pages(db, not_modified)
+    for revision in revisions:
+        revision.compare()
+    entries.confirm(sum(count for (count,) in confirmed))
+    for revision in revisions:
+        revision.write()
+    return entries.pages
 
-    entries = {table: Entries(table) for table in visits}
-    moves = {table: keys.Moves(table, claims[table]) for table in visits}
-    for table in visits:
+
+class _Revision:
+    """Some visits to pages, on their way into one log. Making it issues its reads."""
+
+    def __init__(self, db: Database, visits: list[Visit], entries: Entries) -> None:
+        self._db = db
+        self._visits = visits
+        self._entries = entries
+        self._revisited = [(visit.page,) for visit in visits if not visit.is_first]
+        self._stored = log.of_pages(db, entries.table, self._revisited)
+        self._moves = keys.Moves(entries.table, keys.claim(db, entries.table, visits))
+
+    def compare(self) -> None:
         before: dict[int, list[Stored]] = {}
-        for row in stored[table]:
-            before.setdefault(row[1], []).append(Stored(*row))
-        for visit in visits[table]:
-            compare(visit, before.get(visit.page, []), entries[table], moves[table])
-    entries[RECORDS].confirm(sum(count for (count,) in confirmed))
+        for row in self._stored:
+            old = Stored(*row)
+            before.setdefault(old.page, []).append(old)
+        for visit in self._visits:
+            stored = before.get(visit.page, [])
+            self._moves.visit(visit, [old for old in stored if old.key is not None], self._entries)
+            compare(visit, [old for old in stored if old.key is None], self._entries)
 
-    for table in visits:
-        moves[table].write(db, revisited)
-    for table in visits:
-        entries[table].write(db)
-    return entries[RECORDS].pages
+    def write(self) -> None:
+        self._moves.write(self._db, self._revisited)
+        self._entries.write(self._db)
 
 
 def settle_keys(db: Database) -> None:
