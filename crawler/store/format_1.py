@@ -44,7 +44,7 @@ def _restore_refresh(db: Database) -> None:
     pairs = "FROM records t CROSS JOIN urls u WHERE u.id = t.url"
     counts = dict(db.execute(f"SELECT change, count(*) {pairs} GROUP BY change"))
     counts["gone"] = db.value("SELECT count(*) FROM urls WHERE change = 'gone'")
-    total = int(db.get("records") or 0)
+    total = int(db.get("records") or 0) + counts["gone"]
     db.set("records new", total - counts.get("new", 0))
     history.begin(db, history.REFRESH)
     db.set("records new", total)

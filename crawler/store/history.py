@@ -6,6 +6,7 @@ after N.
 """
 
 from itertools import pairwise
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -20,6 +21,13 @@ CRAWL = "crawl"
 REFRESH = "refresh"
 _SINK_PATIENCE = 30  # runs. A sink that the job has not had for so long no longer holds the log
 _COUNTS = ", ".join(KINDS)
+
+
+class _Totals(NamedTuple):
+    new: int
+    changed: int
+    unchanged: int
+    gone: int
 
 
 class Run(Struct):
@@ -48,17 +56,21 @@ class Run(Struct):
 def runs(db: Database) -> list[Run]:
     """The runs that are kept, oldest first."""
     sql = f"SELECT number, kind, began, ended, undone, after, {_COUNTS} FROM runs ORDER BY number"
-    rows = list(db.execute(sql))
-    totals = [row[-len(KINDS) :] for row in rows] + [_totals(db)]
+    rows = db.execute(sql)
+    totals = [_Totals(*row[-len(KINDS) :]) for row in rows] + [_totals(db)]
     found = []
     for row, (before, after) in zip(rows, pairwise(totals), strict=True):
         counts = [late - early for early, late in zip(before, after, strict=True)]
-        found.append(Run(*row[: -len(KINDS)], *counts))
+        run = Run(*row[: -len(KINDS)], *counts)
+        # A page that is passed new data may be visited twice in a run, and count twice.
+        untouched = before.new - before.gone - run.changed - run.gone
+        run.unchanged = max(0, min(run.unchanged, untouched))
+        found.append(run)
     return found
 
 
-def _totals(db: Database) -> tuple[int, ...]:
-    return tuple(int(db.get(f"records {kind}") or 0) for kind in KINDS)
+def _totals(db: Database) -> _Totals:
+    return _Totals(*(int(db.get(f"records {kind}") or 0) for kind in KINDS))
 
 
 def current(db: Database) -> int:
