@@ -288,7 +288,7 @@ def test_a_missing_argument_says_how_to_give_it():
 
 
 def test_the_typed_keywords_are_the_jobs_settings():
-    names = {"warc"}
+    names = {"warc", "links"}
     for field in msgspec.structs.fields(Job):
         names.add(field.name)
         if field.name in ("agent", "scope", "politeness", "limits", "network"):

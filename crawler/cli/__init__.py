@@ -28,7 +28,10 @@ SETTING_FLAGS: dict[str, tuple[type, str]] = {
     "pages": (int, "the most pages for the whole job"),
     "seeds_file": (str, "a list or CSV of seeds"),
     "warc": (str, "also keep the pages in this WARC file"),
+    "links": (str, "also write a table of every link: .csv, .jsonl or .sqlite"),
     "state": (str, "a folder, or a postgresql:// URL"),
+    "requisites": (bool, "also fetch the styles, scripts, images and fonts that pages need"),
+    "check_external": (bool, "ask once for each link to another host"),
 }
 
 
@@ -122,6 +125,7 @@ def _declare_run(run: argparse.ArgumentParser) -> None:
     again("--replay", nargs="?", const="", metavar="WARC", help="take the pages from a WARC file")
     add("--workers", type=int, default=1, metavar="N", help="processes that share the job (1)")
     _declare_settings(run, SETTING_FLAGS)
+    add("--fail-on-broken", action="store_true", help="exit with status 4 if a link is broken")
     styles = ["text", "json", "quiet"]
     add("--log", choices=styles, default="text", help="what goes to standard error")
     add("--helper", action="store_true", help=argparse.SUPPRESS)
@@ -139,7 +143,11 @@ def _declare_shell(shell: argparse.ArgumentParser) -> None:
 def _declare_settings(command: argparse.ArgumentParser, names: Iterable[str]) -> None:
     for name in names:
         kind, summary = SETTING_FLAGS[name]
-        command.add_argument(f"--{name.replace('_', '-')}", type=kind, help=summary)
+        flag = f"--{name.replace('_', '-')}"
+        if kind is bool:
+            command.add_argument(flag, action="store_true", default=None, help=summary)
+        else:
+            command.add_argument(flag, type=kind, help=summary)
     repeated = partial(command.add_argument, action="append", default=[])
     repeated("--set", metavar="KEY=VALUE", help="any setting: sitemaps=true")
     repeated("-a", "--arg", metavar="NAME=VALUE", help="an argument for the job's handlers")
@@ -164,3 +172,6 @@ def _declare_export(export: argparse.ArgumentParser) -> None:
     add(
         "--since", type=int, metavar="RUN", help="with --changes: those of every run after this one"
     )
+    add("--links", action="store_true", help="the table of links, in place of the records")
+    meaning = "the URLs with their fates; all, or those with these fates"
+    add("--urls", nargs="*", metavar="FATE", help=meaning)

@@ -19,7 +19,7 @@ from crawler.store import open_store
 from crawler.store.database import Database
 
 _NOT_DOMAINS = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml", ".tml")
-_PATH_FLAGS = ("output", "output.markdown", "seeds_file", "warc", "state")
+_PATH_FLAGS = ("output", "output.markdown", "seeds_file", "warc", "links", "state")
 
 
 def job_file(targets: list[str]) -> Path | None:

@@ -131,11 +131,10 @@ def _check_paths(job: Job, folder: Path) -> None:
     for host, site in job.sites.items():
         site.robots = existing(site.robots, f'sites."{host}".robots')
         site.ca_file = existing(site.ca_file, f'sites."{host}".ca_file')
-    if job.output.path and job.output.path != "-":
-        job.output.path = placed(job.output.path)
-    job.output.warc = job.output.warc and placed(job.output.warc)
-    if job.output.markdown and job.output.markdown != "-":
-        job.output.markdown = placed(job.output.markdown)
+    for name in ("path", "warc", "markdown", "links"):
+        path = getattr(job.output, name)
+        if path and path != "-":
+            setattr(job.output, name, placed(path))
     job.files.folder = placed(job.files.folder)
     if job.state and not job.on_postgres:
         if "://" in job.state:

@@ -36,7 +36,7 @@ _HOMES = {
     name: f"{section}.{name}"
     for section in ("agent", "scope", "politeness", "limits", "network")
     for name in _types(_types(Job)[section])
-} | {"output": "output.path", "warc": "output.warc"}
+} | {"output": "output.path", "warc": "output.warc", "links": "output.links"}
 
 
 def nest(data: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -40,6 +40,8 @@ class Settings(TypedDict, total=False):
     follow_links: bool
     depth: int | None
     exhaustive: bool
+    requisites: bool
+    check_external: bool
 
     # politeness
     delay: float
@@ -71,6 +73,7 @@ class Settings(TypedDict, total=False):
     # output
     output: AnyPath | Table | None
     warc: AnyPath | None
+    links: AnyPath | None
 
     # Whole tables, as in a job file.
     agent: Table

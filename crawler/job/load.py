@@ -50,6 +50,8 @@ def for_replay(job: Job, own_output: bool) -> Job:
         output.path = _beside(output.path)
     if job.state and output.markdown:
         output.markdown = _beside(output.markdown)
+    if job.state and output.links and output.links != "-":
+        output.links = _beside(output.links)
     job.politeness = Politeness(delay=0, per_host=16, per_address=1000)
     job.network.retries = 0
     job.network.retry_delay = 0

@@ -45,6 +45,8 @@ class Scope(Section):
     follow_links: bool = True
     depth: Count | None = None
     exhaustive: bool = False
+    requisites: bool = False
+    check_external: bool = False
 
 
 class Politeness(Section):
@@ -88,6 +90,7 @@ class Output(Section):
     path: str | None = None
     warc: str | None = None
     markdown: str | None = None
+    links: str | None = None
     copies: bool = True
     write: bool = True
 

@@ -12,6 +12,8 @@ class Fate(StrEnum):
     WITHHELD = "withheld"  # fetched, but the site refuses the job's purpose
     REDIRECTED = "redirected"
     SITEMAP = "sitemap"
+    REQUISITE = "requisite"  # fetched because a page needs it
+    CHECKED = "checked"  # a link to another host, asked for and not crawled
     FAILED = "failed"
     GONE = "gone"  # an earlier run found a page here, and now it answers 404 or 410
     REFUSED = "refused"  # by robots.txt or the address guard

@@ -12,7 +12,8 @@ class Request(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """How a request differs from the plain GET of a link that the crawler found by itself."""
 
     # A "survey" is never sent. It waits at the robots gate, then queues its origin's sitemaps.
-    kind: Literal["page", "file", "sitemap", "survey"] = "page"
+    # A "requisite" is a style, an image or the like. A "check" tries a link to another host.
+    kind: Literal["page", "file", "sitemap", "survey", "requisite", "check"] = "page"
     chosen: bool = False  # a handler asked for it
     route: str | None = None
     data: Any = None
@@ -32,6 +33,7 @@ class Request(Struct, frozen=True, omit_defaults=True, kw_only=True):
     source: str | None = None  # the page that a form or a download comes from
     redirects: bool = True  # False makes a redirect the final answer
     archive: bool = True  # False keeps its answer out of the WARC file
+    nesting: int = 0  # of a requisite: the style sheets between it and its page
     listed: bool = False  # it is a page that a sitemap names
     indexed: bool = False  # it is a sitemap that a sitemap index lists
 
