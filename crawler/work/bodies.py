@@ -7,7 +7,7 @@ from typing import IO
 
 from crawler.errors import StateError
 
-MOST_IN_MEMORY = 24_000_000  # bytes, over all bodies
+MOST_IN_MEMORY = 16_000_000  # bytes, over all bodies
 _LARGEST_IN_MEMORY = 4_000_000
 _SMALLEST_ON_DISK = 16_000  # less than a connection's own buffers
 

@@ -38,7 +38,14 @@ if TYPE_CHECKING:
     from crawler.render.browser import Renderer
 
 # Bytes of bodies that are being handled. With its tree and its text, a page takes ten times that.
-MOST_IN_HAND = 16_000_000
+MOST_IN_HAND = 10_000_000
+_MOST_UNCOMMITTED = 4_000_000
+_LARGE = 100_000
+
+
+def _weight_of(outcome: Outcome) -> int:
+    records = [*(outcome.records or ()), outcome.document]
+    return len(outcome.capture or b"") + sum(len(record.body) for record in records if record)
 
 
 class Worker:
@@ -65,6 +72,7 @@ class Worker:
         self._journal = journal
         self._bodies = Bodies()
         self._room = Room(MOST_IN_HAND)
+        self._uncommitted = 0  # at most this many bytes of large outcomes are not yet stored
         self._logins = logins.Logins(job.network.retry_delay)
         self._following = following = Following(job, scope, journal)
         self._sitemaps = sitemaps.Sitemaps(job, scope, journal)
@@ -138,6 +146,8 @@ class Worker:
         weight = 0 if arrival.download or response.unread else response.size
         await self._room.enter(weight)
         try:
+            if self._uncommitted > _MOST_UNCOMMITTED:
+                await self._wait_for_the_store()
             try:
                 outcome = await self._decide(turn, queued, response, arrival)
                 if outcome.fate == Fate.FAILED:
@@ -148,9 +158,17 @@ class Worker:
             if self._archive.wants(queued.request) and outcome.fate != Fate.QUEUED:
                 response.body = response.body or arrival.body.take()
                 outcome.capture = self._archive.capture(response, queued.request)
+            if weight > _LARGE:
+                self._uncommitted += _weight_of(outcome)
             return outcome
         finally:
             self._room.leave(weight)
+
+    async def _wait_for_the_store(self) -> None:
+        """Waiting pages would otherwise give large records faster than those are stored."""
+        waited_for = self._uncommitted
+        await self._journal.committed()
+        self._uncommitted = max(0, self._uncommitted - waited_for)
 
     async def _decide(
         self, turn: Turn, queued: QueuedUrl, response: Response, arrival: Arrival
