@@ -136,9 +136,11 @@ async def test_what_a_hook_sets_stays_out_of_the_state_and_the_archive(web, tmp_
     show(web, f"{SHOP}/", body="<p>You sent <b>tea-token-77</b>")
     job = Crawler(SHOP, **QUICK, state=tmp_path / "state", warc=tmp_path / "a.warc.gz")
     job.before_request(setting("Authorization", "Bearer tea-token-77"))
+    job.before_request(setting("Content-Type", "text/html"))
     job.on()(lambda page: None)
     await job.crawl()
     archived = gzip.decompress((tmp_path / "a.warc.gz").read_bytes())
     assert b"You sent" in archived
+    assert b"Content-Type: text/html" in archived
     assert b"tea-token-77" not in archived
     assert not any(b"tea-token-77" in file.read_bytes() for file in (tmp_path / "state").iterdir())

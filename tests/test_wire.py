@@ -210,6 +210,21 @@ def test_an_answer_reads_the_same_in_pieces_of_any_size(answer, size):
     assert listener.body == BODY
 
 
+@pytest.mark.parametrize(
+    "answer",
+    [
+        b"SSH-2.0-OpenSSH\r\n",
+        wire(OK, b"X-A: a\0b"),
+        wire(OK, b"X-A: " + b"a" * 300_000),
+        wire(b"HTTP/1.1 100 Continue", body=b"") * 101,
+    ],
+    ids=["no http", "nul", "long head", "interim only"],
+)
+def test_a_head_that_is_of_no_use_is_refused(answer):
+    with pytest.raises(Transient, match="bad response"):
+        Reader(Collected(), "GET").feed(answer)
+
+
 @given(st.binary(min_size=1, max_size=60), st.integers(1, 40), st.integers(0, 9))
 def test_a_cut_gzip_stream_is_whole_only_if_just_its_trailer_is_missing(text, times, level):
     stream = zlib.compress(text * times, level, wbits=31)

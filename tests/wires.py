@@ -52,6 +52,7 @@ REGULAR = {
     "early hints": [wire(b"HTTP/1.1 103 Hints", body=b"") + wire(OK, KIND, LENGTH)],
     "folded header": [wire(OK, b"Content-Type:", b" text/html", LENGTH)],
     "padded length": [wire(OK, KIND, LENGTH + b"  ")],
+    "long blank header": [wire(OK, KIND, b"X-A:" + b" " * 200_000, LENGTH)],
     "lf headers": [wire(OK, KIND, LENGTH, ending=b"\n")],
     "control in a value": [wire(OK, KIND, b"X-A: \x01\x7f\xff", LENGTH)],
     "many headers": [wire(OK, KIND, *[b"X-A: b"] * 1000, LENGTH)],

@@ -9,7 +9,7 @@ from multidict import CIMultiDict
 from crawler.errors import FetchError, Stale
 from crawler.fetch import walls
 from crawler.fetch.headers import Headers
-from crawler.fetch.hooks import Hooks, RequestHook, secrets_in
+from crawler.fetch.hooks import Caller, Hooks, RequestHook, call_user, secrets_in
 from crawler.fetch.transport import Hop, Transport
 from crawler.job.model import Job
 from crawler.model.redirects import redirected
@@ -19,8 +19,6 @@ from crawler.model.retry import Retries
 from crawler.robots import MOST_BYTES, Policy
 from crawler.schedule.turns import Turn, Turns
 from crawler.support import clock
-
-__all__ = ["Client", "Traffic", "Transport"]
 
 # A cut body is a little longer than the limit, so the parser sees that it was cut.
 _ROBOTS_INTAKE = Intake(MOST_BYTES, "cut")
@@ -44,7 +42,10 @@ class Traffic:
 
 
 class Client:
-    """Sends requests in their turns. `archive` gets the answers that belong to no queued URL."""
+    """Sends requests in their turns.
+
+    `archive` gets the answers that belong to no queued URL, and `call` runs each of the `hooks`.
+    """
 
     def __init__(
         self,
@@ -54,6 +55,7 @@ class Client:
         turns: Turns,
         archive: Callable[[Response, Request], None],
         hooks: Sequence[RequestHook] = (),
+        call: Caller = call_user,
     ) -> None:
         self.headers = headers
         self.traffic = Traffic()
@@ -63,7 +65,7 @@ class Client:
         self._turns = turns
         self._archive = archive
         self._declared_hooks = hooks
-        self._hooks = Hooks(job, hooks, headers, turns)
+        self._hooks = Hooks(job, hooks, call, headers, turns)
         self._whole = Intake(job.limits.body_bytes)
 
     async def send(

@@ -8,7 +8,7 @@ the requests that wait in hooks give their turns back, and take new ones afterwa
 import asyncio
 import inspect
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -16,8 +16,9 @@ from typing import Any
 
 from multidict import CIMultiDict
 
-from crawler.errors import FetchError, Retry, StateError, Transient
+from crawler.errors import CrawlerError, FetchError, Retry, Transient
 from crawler.fetch.headers import Headers
+from crawler.fetch.http1 import HEADER_NAME
 from crawler.job.model import Job
 from crawler.model.fate import HANDLER_FAILED
 from crawler.model.patterns import Pattern, Patterns
@@ -28,9 +29,13 @@ from crawler.support.text import printable, shorten
 from crawler.support.threads import in_thread
 
 _OF_THE_CONNECTION = ("host", "content-length", "transfer-encoding", "connection")
-_NAME = re.compile(r"[!#-'*+.^-z|~0-9A-Z-]+")
+_NEVER_SECRET = ("content-type", "cache-control", "origin", "referer", "x-requested-with")
+_WORD = re.compile(r'[^\s;,="]+')
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _SHORTEST_SECRET = 8
+_LONGEST_PLAIN_WORD = 15
+
+Caller = Callable[..., Awaitable[object]]  # runs a user's function, plain or async, with arguments
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,11 +80,14 @@ _current: ContextVar[_Call | None] = ContextVar("hook", default=None)
 
 
 class Hooks:
+    """Runs a job's hooks, and keeps their fetches from waiting for the turns that they hold."""
+
     def __init__(
-        self, job: Job, hooks: Sequence[RequestHook], headers: Headers, turns: Turns
+        self, job: Job, hooks: Sequence[RequestHook], call: Caller, headers: Headers, turns: Turns
     ) -> None:
         self._job = job
         self._hooks = hooks
+        self._call = call
         self._headers = headers
         self._turns = turns
         self._held: set[Turn] = set()  # by requests that are in their hooks
@@ -182,11 +190,11 @@ class Hooks:
         try:
             async with clock.budget(self._job.limits.handler_seconds):
                 for hook in hooks:
-                    await call_user(hook.function, outgoing)
+                    await self._call(hook.function, outgoing)
             _check(headers, before)
-        except StateError:
-            raise
         except Exception as error:
+            if isinstance(error, CrawlerError) and not isinstance(error, (FetchError, ValueError)):
+                raise  # such as a broken state, which ends the run
             raise self._failure(error, secrets_in(headers, before)) from error
         finally:
             call.running = False
@@ -213,13 +221,21 @@ async def call_user(function: Callable[..., Any], *arguments: object) -> None:
 
 
 def secrets_in(headers: CIMultiDict[str], before: CIMultiDict[str]) -> tuple[str, ...]:
-    """What hooks have set that may be secret, longest first: each value, and each word of it."""
+    """What hooks have set that may be secret, longest first: each value, and the keys in it."""
     found: set[str] = set()
     for name, value in headers.items():
-        if isinstance(value, str) and value != before.get(name) and not is_public_header(name):
-            found.update([value, *value.split()])
+        if is_public_header(name) or name.lower() in _NEVER_SECRET:
+            continue
+        if isinstance(value, str) and value != before.get(name):
+            found.add(value)
+            found.add(value.rpartition(" ")[2])  # what follows a scheme, such as Bearer
+            found.update(filter(_may_be_key, _WORD.findall(value)))
     long_enough = [secret for secret in found if len(secret) >= _SHORTEST_SECRET]
     return tuple(sorted(long_enough, key=len, reverse=True))
+
+
+def _may_be_key(word: str) -> bool:
+    return len(word) > _LONGEST_PLAIN_WORD or any(map(str.isdigit, word))
 
 
 def _check(headers: CIMultiDict[str], before: CIMultiDict[str]) -> None:
@@ -227,7 +243,7 @@ def _check(headers: CIMultiDict[str], before: CIMultiDict[str]) -> None:
     for name, value in headers.items():
         if value in before.getall(name, ()):
             continue
-        if not _NAME.fullmatch(name):
+        if not HEADER_NAME.fullmatch(name):
             raise ValueError(f"{name!r} is not a header's name")
         if name.lower() in _OF_THE_CONNECTION:
             raise ValueError(f"{name} belongs to the connection, and cannot be set")

@@ -7,7 +7,8 @@ would pass one page off as the next.
 
 import re
 from collections.abc import Callable
-from typing import Protocol
+from enum import IntEnum, auto
+from typing import ClassVar, Protocol
 
 from multidict import CIMultiDict, CIMultiDictProxy
 
@@ -16,15 +17,27 @@ from crawler.support.text import printable
 
 LONGEST_HEAD = 256 * 1024  # as in Chromium
 _LONGEST_CHUNK_LINE = 16 * 1024
+_MOST_INTERIM_ANSWERS = 100
 _MOST_JUNK = 4  # bytes before the status line, such as a byte order mark
 
 _HEAD_END = re.compile(rb"\n\r?\n")
 _STATUS_LINE = re.compile(r"(?i:HTTP)/([0-9](?:\.[0-9])?)[ \t]+([1-9][0-9][0-9])(?![0-9])")
-_FIELD = re.compile(r"\n([!#-'*+.^-z|~0-9A-Z-]+):[ \t]*([^\r\n]*)\r(?<![ \t]\r)(?=\n)")
-_NAME = re.compile(r"[!#-'*+.^-z|~0-9A-Z-]+")
+HEADER_NAME = re.compile(r"[!#-'*+.^-z|~0-9A-Z-]+")
+# A well-formed line, with no blank at its end.
+_FIELD = re.compile(rf"\n({HEADER_NAME.pattern}):[ \t]*+([^\r\n]*+)(?<![ \t])\r(?=\n)")
 _LENGTH = re.compile(r"[0-9]{1,18}")
 _ROUGH_LENGTH = re.compile(r"\+?[0-9]")  # such as "512 bytes", which Chromium ignores
 _CHUNK_SIZE = re.compile(rb"[ \t]*([0-9a-fA-F]{1,32})[ \t]*(?:;.*)?")
+
+
+class _State(IntEnum):
+    HEAD = auto()
+    COUNTED = auto()
+    UNCOUNTED = auto()
+    CHUNK_SIZE = auto()
+    CHUNK = auto()
+    CHUNK_END = auto()
+    TRAILERS = auto()
 
 
 class Listener(Protocol):
@@ -39,7 +52,7 @@ class Listener(Protocol):
 
 
 class Reader:
-    """Each state is a method that takes what it can of the bytes, and returns the rest."""
+    """Each state has a method that takes what it can of `data` from `at` on, and says how far."""
 
     def __init__(self, listener: Listener, method: str) -> None:
         self.finished = False
@@ -48,32 +61,35 @@ class Reader:
         self.ends_at_close = False
         self._listener = listener
         self._method = method
-        self._state: Callable[[Reader, bytes], bytes] = Reader._head
+        self._state = _State.HEAD
         self._held = b""  # the start of a head or a line
+        self._interim_answers = 0
         self._left = 0  # bytes of the body, or of its current chunk
 
     def feed(self, data: bytes) -> None:
         """Raises Transient if the bytes are not HTTP."""
-        while data and not self.finished:
-            data = self._state(self, data)
-        if data:
+        at = 0
+        while at < len(data) and not self.finished:
+            at = self._STEPS[self._state](self, data, at)
+        if at < len(data):
             self.reusable = False
 
-    def _head(self, data: bytes) -> bytes:
+    def _head(self, data: bytes, at: int) -> int:
         searched = max(0, len(self._held) - 2)
-        data = self._held + data if self._held else data.lstrip(b"\r\n")
-        start = 0 if data.startswith(b"HTTP/") else _start_of_status_line(data)
-        end = _HEAD_END.search(data, searched, LONGEST_HEAD)
+        begun = self._held + data[at:] if self._held else data[at:].lstrip(b"\r\n")
+        start = 0 if begun.startswith(b"HTTP/") else _start_of_status_line(begun)
+        end = _HEAD_END.search(begun, searched, LONGEST_HEAD)
         if end is None:
-            if len(data) >= LONGEST_HEAD:
+            if len(begun) >= LONGEST_HEAD:
                 raise _bad(f"its headers have more than {LONGEST_HEAD:,} bytes")
-            self._held = data
-            return b""
+            self._held = begun
+            return len(data)
         self._held = b""
         if start:
             self.reusable = False
-        self._take_head(data[start : end.start() + 1].decode("utf-8", "surrogateescape"))
-        return data[end.end() :]
+        self._take_head(begun[start : end.start() + 1].decode("utf-8", "surrogateescape"))
+        unread = len(begun) - end.end()
+        return len(data) - unread
 
     def _take_head(self, head: str) -> None:
         line = _STATUS_LINE.match(head)
@@ -81,7 +97,10 @@ class Reader:
             raise _bad(f"its head is not HTTP: {printable(head[:60])}")
         status = int(line[2])
         if status < 200 and status != 101:
-            return  # an interim answer, such as Early Hints
+            self._interim_answers += 1  # such as Early Hints
+            if self._interim_answers > _MOST_INTERIM_ANSWERS:
+                raise _bad(f"over {_MOST_INTERIM_ANSWERS} interim answers came, and no final one")
+            return
         fields = _FIELD.findall(head)
         if len(fields) != head.count("\n") - 1:
             fields = self._odd_fields(head)
@@ -109,10 +128,10 @@ class Reader:
                 fields.append((name, " ".join([value, line.strip(" \t")]).strip(" ")))
                 continue
             name, colon, value = line.partition(":")
-            if not (colon and _NAME.fullmatch(name)):
+            if not (colon and HEADER_NAME.fullmatch(name)):
                 self.reusable = False
             name = name.rstrip(" \t")
-            may_fold = bool(colon and _NAME.fullmatch(name))
+            may_fold = bool(colon and HEADER_NAME.fullmatch(name))
             if may_fold:
                 fields.append((name, value.strip(" \t")))
         return fields
@@ -123,7 +142,7 @@ class Reader:
         codings = headers.getall("Transfer-Encoding", ())
         if codings and "chunked" in ",".join(codings).lower():
             self.chunked = True
-            self._state = Reader._chunk_size
+            self._state = _State.CHUNK_SIZE
             if lengths:
                 self.reusable = False
             return None
@@ -139,74 +158,87 @@ class Reader:
                 self._read_until_close()
                 return None
         self._left = int(lengths[0])
-        self._state = Reader._counted
+        self._state = _State.COUNTED
         return self._left
 
     def _read_until_close(self) -> None:
         self.ends_at_close = True
         self.reusable = False
-        self._state = Reader._uncounted
+        self._state = _State.UNCOUNTED
 
-    def _uncounted(self, data: bytes) -> bytes:
-        self._listener.on_body(data)
-        return b""
+    def _uncounted(self, data: bytes, at: int) -> int:
+        self._listener.on_body(data[at:])
+        return len(data)
 
-    def _counted(self, data: bytes) -> bytes:
-        piece = data[: self._left]
-        self._left -= len(piece)
-        self._listener.on_body(piece)
+    def _counted(self, data: bytes, at: int) -> int:
+        at = self._pass_on(data, at)
         if self._left == 0:
             if self._listener.goes_on():
                 self._read_until_close()
             else:
                 self.finished = True
-        return data[len(piece) :]
+        return at
 
-    def _chunk_size(self, data: bytes) -> bytes:
-        line, rest = self._line(data)
+    def _chunk_size(self, data: bytes, at: int) -> int:
+        line, at = self._line(data, at)
         if line is not None:
             size = _CHUNK_SIZE.fullmatch(line)
             if size is None:
                 raise _broken_chunks()
             self._left = int(size[1], 16)
-            self._state = Reader._chunk if self._left else Reader._trailers
+            self._state = _State.CHUNK if self._left else _State.TRAILERS
             # The body is whole at its last chunk, whether or not the closing line comes.
             self.ends_at_close = self._left == 0
-        return rest
+        return at
 
-    def _chunk(self, data: bytes) -> bytes:
-        piece = data[: self._left]
-        self._left -= len(piece)
+    def _chunk(self, data: bytes, at: int) -> int:
+        at = self._pass_on(data, at)
         if self._left == 0:
-            self._state = Reader._chunk_end
-        self._listener.on_body(piece)
-        return data[len(piece) :]
+            self._state = _State.CHUNK_END
+        return at
 
-    def _chunk_end(self, data: bytes) -> bytes:
-        line, rest = self._line(data)
+    def _chunk_end(self, data: bytes, at: int) -> int:
+        line, at = self._line(data, at)
         if line:
             raise _broken_chunks()
         if line is not None:
-            self._state = Reader._chunk_size
-        return rest
+            self._state = _State.CHUNK_SIZE
+        return at
 
-    def _trailers(self, data: bytes) -> bytes:
-        line, rest = self._line(data)
+    def _trailers(self, data: bytes, at: int) -> int:
+        line, at = self._line(data, at)
         self.finished = line == b""
-        return rest
+        return at
 
-    def _line(self, data: bytes) -> tuple[bytes | None, bytes]:
-        """The next line without its ending, or None if it has not all come; and the rest."""
-        line, ending, rest = (self._held + data).partition(b"\n")
+    def _pass_on(self, data: bytes, at: int) -> int:
+        piece = data[at : at + self._left]
+        self._left -= len(piece)
+        self._listener.on_body(piece)
+        return at + len(piece)
+
+    def _line(self, data: bytes, at: int) -> tuple[bytes | None, int]:
+        """The next line without its ending, or None if it has not all come; and where it ends."""
+        end = data.find(b"\n", at) + 1 or len(data)
+        line = self._held + data[at:end]
         if len(line) > _LONGEST_CHUNK_LINE:
             raise _broken_chunks()
-        if not ending:
+        if not line.endswith(b"\n"):
             self._held = line
-            return None, b""
+            return None, end
         self._held = b""
-        if not line.endswith(b"\r"):
+        if not line.endswith(b"\r\n"):
             self.reusable = False
-        return line.removesuffix(b"\r"), rest
+        return line.rstrip(b"\r\n"), end
+
+    _STEPS: ClassVar[dict[_State, Callable[["Reader", bytes, int], int]]] = {
+        _State.HEAD: _head,
+        _State.COUNTED: _counted,
+        _State.UNCOUNTED: _uncounted,
+        _State.CHUNK_SIZE: _chunk_size,
+        _State.CHUNK: _chunk,
+        _State.CHUNK_END: _chunk_end,
+        _State.TRAILERS: _trailers,
+    }
 
 
 def _start_of_status_line(data: bytes) -> int:
