@@ -3,7 +3,7 @@
 import argparse
 from importlib import import_module
 
-PARTS = ("race", "pace", "scale", "features", "fleet", "robots")
+PARTS = ("race", "rough", "pace", "scale", "features", "fleet", "distance", "update", "robots")
 
 parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))

@@ -1,4 +1,4 @@
-"""One race's job, done by a peer with its robots.txt handling and its saved state on: peers.py NAME JOB.json"""
+"""One job, done by a peer with robots.txt and saved state on: peers.py NAME JOB.json"""
 
 import asyncio
 import json
@@ -6,11 +6,11 @@ import os
 import sys
 from pathlib import Path
 from typing import Any
-from urllib.parse import urldefrag, urljoin
+from urllib.parse import urldefrag, urljoin, urlsplit
 
 JOB = json.loads(Path(sys.argv[2]).read_text())
 SEEDS: list[str] = JOB["seeds"]
-ORIGINS = tuple(seed.removesuffix("index.html") for seed in SEEDS)
+ORIGINS = {seed.split("/")[2] for seed in SEEDS}
 AT_ONCE = 8  # for each host
 OUTPUT = Path("pages.jsonl").open("w")  # noqa: SIM115
 os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""  # or it would download the list
@@ -21,9 +21,8 @@ def digest(url: str, document: Any) -> set[str]:
     fields = {name: document.css(query).get() for name, query in JOB["fields"].items()}
     print(json.dumps({"url": url, **fields}), file=OUTPUT, flush=True)
     written = {href.split("#", 1)[0] for href in document.xpath("//a/@href").getall()}
-    return {
-        link for href in written if (link := urldefrag(urljoin(url, href)).url).startswith(ORIGINS)
-    }
+    links = {urldefrag(urljoin(url, href)).url for href in written}
+    return {link for link in links if urlsplit(link).netloc in ORIGINS}
 
 
 def scrapling() -> None:
@@ -71,6 +70,15 @@ def scrapy() -> None:
         "CONCURRENT_REQUESTS_PER_DOMAIN": AT_ONCE,
         "DOWNLOAD_DELAY": 0,
     }
+    if "delay" in JOB:  # a broad crawl, with the settings that Scrapy's manual advises for one
+        settings |= {
+            "DOWNLOAD_DELAY": JOB["delay"],
+            "RANDOMIZE_DOWNLOAD_DELAY": False,
+            "CONCURRENT_REQUESTS": 1024,
+            "CONCURRENT_REQUESTS_PER_DOMAIN": 1,
+            "SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.DownloaderAwarePriorityQueue",
+            "DOWNLOAD_TIMEOUT": 30,
+        }
     process = CrawlerProcess(settings | {"ASYNCIO_EVENT_LOOP": "uvloop.Loop"})
     process.crawl(Docs)
     process.start()

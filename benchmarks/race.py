@@ -5,10 +5,18 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from benchmarks.rig import POSTGRES_DOCS, PYTHON_DOCS, Server, scratch, serving, timed, write_job
+from benchmarks.rig import (
+    PEER,
+    POSTGRES_DOCS,
+    PYTHON_DOCS,
+    Server,
+    scratch,
+    serving,
+    timed,
+    write_job,
+)
 
 HERE = Path(__file__).parent
-PEER = [Path(sys.prefix, "peers/bin/python"), HERE / "peers.py"]
 LAPS = 3  # for the two fastest; the others run once
 TITLE = {"title": "title::text"}
 FIVE = TITLE | {

@@ -17,6 +17,7 @@ from pathlib import Path
 import trustme
 
 CRAWLER = str(Path(sys.executable).with_name("crawler"))
+PEER = [Path(sys.prefix, "peers/bin/python"), Path(__file__).with_name("peers.py")]
 POSTGRES_DOCS = Path("/usr/share/doc/postgresql-doc-15/html")
 PYTHON_DOCS = Path("/usr/share/doc/python3.11/html")
 ROBOTS = r"User-agent: *\nDisallow: /admin/\nDisallow: /*?print\n"
@@ -24,7 +25,8 @@ _NGINX = """
 daemon off; master_process off; pid {work}/nginx.pid; error_log {work}/nginx.errors;
 events {{ worker_connections 12000; }}
 http {{
-    types {{ text/html html; text/xml xml; }} default_type text/html; sendfile on; keepalive_requests 1000000;
+    types {{ text/html html; text/xml xml; }}
+    default_type text/html; sendfile on; keepalive_requests 1000000;
     log_format short '$host $msec'; access_log {work}/requests short;
     server {{ {listen} {rules} location = /robots.txt {{ return 200 "{robots}"; }} }}
 }}"""
@@ -55,6 +57,19 @@ def least_gap(requests: list[tuple[str, float]]) -> float:
     return min(b[1] - a[1] for a, b in pairwise(sorted(requests)) if a[0] == b[0])
 
 
+def allow_many_files() -> None:
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def write_site(folder: Path, pages: int) -> None:
+    """Pages of 6 KB, from 0.html on, that all link to each other."""
+    menu = "".join(f"<a href={number}.html>{number}</a>" for number in range(pages))
+    for number in range(pages):
+        text = f"<p>Line {number} of <i>text</i>." * 220
+        (folder / f"{number}.html").write_text(f"<title>{number}</title>{menu}{text}")
+
+
 @contextmanager
 def scratch() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="crawler-bench-") as name:
@@ -68,7 +83,7 @@ def serving(rules: str, hosts: int = 1, tls: bool = False, core: str = "1") -> I
         sys.exit(
             "nginx is needed: apt install nginx-light postgresql postgresql-doc-15 python3.11-doc"
         )
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    allow_many_files()
     addresses = [f"127.9.{number // 200}.{1 + number % 200}" for number in range(hosts)]
     with socket.create_server((addresses[0], 0)) as probe:
         port = probe.getsockname()[1]
@@ -98,7 +113,7 @@ def serving(rules: str, hosts: int = 1, tls: bool = False, core: str = "1") -> I
 
 
 def timed(words: Sequence[object], folder: Path, cores: str = "0", **environment: str) -> Timing:
-    """A whole process, start-up included. The kernel counts a parent's peak memory in a child's, so it is polled."""
+    """A whole process, start-up included. Memory is polled, as a child inherits our peak."""
     began, peak = time.time(), 0
     with tempfile.TemporaryFile("w+") as said:
         command = ["taskset", "-c", cores, *map(str, words)]
@@ -106,7 +121,7 @@ def timed(words: Sequence[object], folder: Path, cores: str = "0", **environment
             command, cwd=folder, stdout=said, stderr=said, env=os.environ | environment
         )
         while process.poll() is None:
-            peak = max(peak, _peak_kilobytes(process.pid))
+            peak = max(peak, peak_kilobytes(process.pid))
             time.sleep(0.005)
         seconds = time.time() - began
         said.seek(0)
@@ -115,7 +130,7 @@ def timed(words: Sequence[object], folder: Path, cores: str = "0", **environment
         return Timing(began, seconds, peak / 1024, said.read())
 
 
-def _peak_kilobytes(pid: int) -> int:
+def peak_kilobytes(pid: int) -> int:
     after = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2]
     return int(after.split()[0]) if after else 0
 

@@ -29,7 +29,7 @@ class Cluster:
             shutil.chown(self._folder, self._user)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
-        self.url = f"postgresql://crawler:{PASSWORD}@127.0.0.1:{self.port}/postgres"
+        self.url = self.url_at(self.port)
         self._run(
             "initdb",
             "-N",
@@ -43,6 +43,9 @@ class Cluster:
             "password",
         )
         self.start()
+
+    def url_at(self, port, database="postgres"):
+        return f"postgresql://crawler:{PASSWORD}@127.0.0.1:{port}/{database}"
 
     def start(self):
         self._run(

@@ -1,6 +1,7 @@
 """Running jobs as a user would: from Python, or with the `crawler` command in a folder."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -41,6 +42,10 @@ class Process:
     def running(self):
         return self.popen.poll() is None
 
+    @property
+    def said(self):
+        return self._text(self._err)
+
     def until(self, holds, seconds=60):
         deadline = time.monotonic() + seconds
         while not holds() and self.running and time.monotonic() < deadline:
@@ -61,8 +66,7 @@ class Process:
         self._err.close()
 
     def _text(self, file):
-        file.seek(0)
-        return file.read().decode(errors="replace")
+        return os.pread(file.fileno(), 1 << 26, 0).decode(errors="replace")
 
 
 class Folder:

@@ -17,7 +17,7 @@ from crawler.errors import Transient, Unreachable
 from crawler.fetch.addresses import Addresses
 from crawler.model import urls
 from crawler.model.response import Response
-from crawler.run import engine
+from crawler.run import capacity, engine
 from crawler.schedule import recent, turns
 from crawler.support import clock, threads
 
@@ -138,6 +138,7 @@ class World:
         monkeypatch.setattr(engine, "open_network", open_network)
         monkeypatch.setattr(engine, "RECENT_PACES", recent.RecentPaces())
         monkeypatch.setattr(threads, "threading", SimpleNamespace(Thread=_InlineThread))
+        monkeypatch.setattr(capacity, "time", SimpleNamespace(process_time=lambda: self.now % 9))
         monkeypatch.setattr(turns, "time", SimpleNamespace(thread_time=lambda: 0.0))
 
     @property

@@ -57,10 +57,11 @@ def test_no_module_reads_anothers_private_names():
     trespasses = []
     for module, tree in TREES.items():
         nodes = [node for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
+        classes = [node.name for node in tree.body if isinstance(node, ast.ClassDef)]
         for node in nodes:
             private = node.attr.startswith("_") and not node.attr.startswith("__")
             named_tuple = node.attr in ("_fields", "_replace", "_asdict")
-            allowed = ast.unparse(node.value) in ("self", "cls", "os") or named_tuple
+            allowed = ast.unparse(node.value) in ("self", "cls", "os", *classes) or named_tuple
             if private and not allowed:
                 trespasses.append(f"{module}: {ast.unparse(node)}")
     assert trespasses == []

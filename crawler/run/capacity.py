@@ -1,7 +1,8 @@
-"""How many requests this machine can have under way at once."""
+"""How much this machine can take on."""
 
 import os
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,24 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 class Capacity(NamedTuple):
     requests: int
     idle_sockets: int
+
+
+class ProcessLoad:
+    """The share of one core that this process has been using lately."""
+
+    def __init__(self) -> None:
+        self._load = 0.0
+        self._used = time.process_time()
+        self._measured_at: float | None = None
+
+    def measure(self, now: float) -> float:
+        used = time.process_time()
+        if self._measured_at is not None and now > self._measured_at:
+            lately = (used - self._used) / (now - self._measured_at)
+            self._load += (lately - self._load) / 2
+        self._used = used
+        self._measured_at = now
+        return self._load
 
 
 def capacity(wanted: int | None, files: int, memory: int) -> Capacity:

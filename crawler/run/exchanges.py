@@ -26,6 +26,7 @@ from crawler.support import clock
 T = TypeVar("T")
 
 _BUSY_INTERVAL = 0.05
+_FLEET_INTERVAL = 0.1  # busy or not, since another worker may be waiting for a host
 _IDLE_INTERVAL = 0.25
 _REVIVAL_INTERVAL = 0.5
 log = logging.getLogger("crawler")
@@ -94,9 +95,14 @@ class Exchanges:
         while not self._closing:
             journal.alarm.unset()
             await self._exchange(last=False)
-            busy = journal.under_way or self._frontier.is_stirring or self._member.peers
-            journal.alarm.ring_at(clock.now() + (_BUSY_INTERVAL if busy else _IDLE_INTERVAL))
+            journal.alarm.ring_at(clock.now() + self._interval())
             await journal.alarm.wait()
+
+    def _interval(self) -> float:
+        busy = self._journal.under_way or self._frontier.is_stirring
+        if self._member.peers:
+            return _FLEET_INTERVAL
+        return _BUSY_INTERVAL if busy else _IDLE_INTERVAL
 
     async def _exchange(self, last: bool) -> None:
         began = clock.now()
@@ -135,6 +141,8 @@ class Exchanges:
 
     def _apply(self, ask: Ask, news: News, now: float) -> None:
         self._refill.apply(ask, news, len(self._member.crawlers) + 1, now)
+        for name in news.claimed:
+            self._scheduler.get_ready(self._frontier.host(name))
         if news.finished and ask.crawling:
             self.finished.set()
         self._turns.alarm.ring()

@@ -12,6 +12,7 @@ from crawler.fetch.cookies import Jars, site_of
 from crawler.job.model import Job
 from crawler.model import urls
 from crawler.model.fate import PAGE_FATES
+from crawler.run.capacity import ProcessLoad
 from crawler.schedule.frontier import Frontier
 from crawler.schedule.host import Host
 from crawler.schedule.lanes import SILENT_LANES
@@ -30,6 +31,7 @@ _LINGER = 2.0  # how long a host with nothing to do is kept, in case a link to i
 _FAR_OFF = 10.0  # a host that is not due for this long makes room for others
 _SILENT_ABSENCE = 30.0
 _GRACE = 0.25  # how long a lease that another worker wants may go unused
+_STRAINED = 0.6  # of one core
 _LARGEST_NUMBER = 1e12  # JSON has no infinity
 
 
@@ -40,9 +42,11 @@ class Refill:
         self._turns = turns
         self._jars = Jars()
         self._reported: dict[str, Report] = {}
+        self._load = ProcessLoad()
         self._swept_at = -inf
         self._share = inf  # of the fleet's hosts that have work
         self._owned = 0
+        self._strained = False
 
     # What to tell the store
 
@@ -53,6 +57,7 @@ class Refill:
         hosts = frontier.take_touched()
         if last or now - self._swept_at > _SWEEP_INTERVAL:
             self._swept_at = now
+            self._strained = self._load.measure(now) > _STRAINED or saturated
             self._make_room(now)
             hosts = list(frontier.hosts.values())
             ask.counting_hosts = bool(peers)
@@ -107,8 +112,7 @@ class Refill:
         if standing.owned and (last or self._is_done_with(host, now)):
             self._disown(host, ask)
         if standing.leased and (last or self._can_spare(host, now)):
-            must_rest = host.pace.active or now < host.pace.last_answer + host.pace.required
-            ask.releases.append(Release(host.name, int(bool(must_rest))))
+            ask.releases.append(_release_of(host, now))
             standing.move(Event.RELEASED)
             self._reported.pop(host.name, None)
         self._feed(host, ask, now)
@@ -255,17 +259,23 @@ class Refill:
         # A delay that is too long to wait for is dropped, or its file could never be read again.
         pace.inherit(grant.asked_by, grant.asked if grant.asked <= pace.longest_wait else 0)
         if grant.must_rest:
-            pace.rest(now)
+            pace.rest(now - grant.rested)
 
     def _even_out(self, share: int, now: float) -> None:
-        """Give back the hosts beyond this worker's share, those it took last first."""
+        """Give back the hosts beyond this worker's share.
+
+        A move costs its host a moment. So one that has moved already moves again only to relieve
+        a worker that is short of time.
+        """
         owned = [host for host in self._frontier.hosts.values() if host.standing.owned]
         busy = [host for host in owned if host.stock.busy and host.standing.tenure is Tenure.OWNED]
         self._share = share + len(owned) - len(busy)
-        if len(busy) > share + share // 10:
-            for host in busy[share:]:
-                self._send_away(host, 0.0, now)
-            self._share = share
+        if len(busy) <= share + share // 10:
+            return
+        self._share = share
+        movable = busy if self._strained else [host for host in busy if not host.has_moved]
+        for host in movable[share - len(busy) :]:
+            self._send_away(host, 0.0, now)
 
     def lose_all(self, now: float) -> None:
         """This worker was taken for dead."""
@@ -274,6 +284,13 @@ class Refill:
         for host in self._frontier.hosts.values():
             host.lose()
             self._frontier.review(host, now)
+
+
+def _release_of(host: Host, now: float) -> Release:
+    rested = 0.0 if host.pace.active else now - host.pace.last_answer
+    if rested >= host.pace.required:
+        return Release(host.name, must_rest=0, rested=0.0)
+    return Release(host.name, must_rest=1, rested=rested)
 
 
 def _power_of_two(amount: int) -> int:

@@ -75,6 +75,7 @@ class Host:
     # What came from the store.
     leased_at: float = -inf
     seeded: bool = False
+    has_moved: bool = False  # it has been in some worker's hands before, in this run
     was_owned: bool = False  # and given back, while this worker still has its lease
     jar: Jar | None = None
     stored_learning: str | None = None
@@ -267,6 +268,7 @@ class Host:
         self.was_owned = False
         self.jar = jar
         if health:
+            self.has_moved = True
             self.health = read_health(health)
 
     def note_seed(self, seeded: bool) -> None:

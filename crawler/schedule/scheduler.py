@@ -96,6 +96,13 @@ class Scheduler:
     def limit_backlog(self, pages: int) -> None:
         self._backlog = min(self._backlog, pages)
 
+    def get_ready(self, host: Host) -> None:
+        """Look up the rules of a host that has changed hands, while it is resting anyway."""
+        if host.stock.waiting and host.health.answered and not host.reading_rules:
+            origin = urls.origin_of(host.stock.waiting[-1].url)
+            if origin in host.health.served and not self._robots.current(origin, clock.now()):
+                self._find_out(host, self._robots.load(host, origin))
+
     def watch(self, task: Task) -> None:
         """A task that has failed unexpectedly ends the run."""
         self._tasks.discard(task)

@@ -10,7 +10,7 @@ from crawler.store.database import Database, Rows
 from crawler.support import clock
 
 HAS_WORK = "queued > 0 AND parked IS NULL"
-_LEASE = "name, seed, rest, paused_until, asked, asked_by, health"
+_LEASE = "name, seed, rest, rested, paused_until, asked, asked_by, health"
 _SHARE_UP_TO = 50_000  # with more hosts than this, every worker has all that it can hold
 _REVIVED_AT_ONCE = 500
 
@@ -31,7 +31,8 @@ class Report(NamedTuple):
 
 class Release(NamedTuple):
     name: str
-    must_rest: int  # its next holder must first wait one full delay
+    must_rest: int  # its next holder must first let it finish one full delay
+    rested: float  # seconds of that delay which have passed
 
 
 class Farewell(NamedTuple):
@@ -47,6 +48,7 @@ class Grant(NamedTuple):
     name: str
     seed: str | None
     must_rest: int
+    rested: float
     paused_until: float
     asked: float
     asked_by: str
@@ -86,8 +88,9 @@ def keep_learning(db: Database, learning: dict[str, str]) -> None:
 
 
 def release(db: Database, releases: Sequence[Release]) -> None:
-    sql = "UPDATE hosts SET holder = NULL, rest = r.rest FROM r WHERE hosts.name = r.name"
-    db.bulk("name TEXT, rest BIGINT", releases, sql)
+    sql = """UPDATE hosts SET holder = NULL, rest = r.rest, rested = r.rested
+             FROM r WHERE hosts.name = r.name"""
+    db.bulk("name TEXT, rest BIGINT, rested FLOAT", releases, sql)
 
 
 def disown(db: Database, farewells: Sequence[Farewell]) -> None:
@@ -99,10 +102,11 @@ def disown(db: Database, farewells: Sequence[Farewell]) -> None:
 def free_all_of(db: Database, worker: int) -> None:
     """A worker has gone. It may have been contacting its hosts until now, so they must rest."""
     sql = """UPDATE hosts SET owner = NULLIF(owner, ?), wanted = NULLIF(wanted, ?),
-                 holder = NULLIF(holder, ?), rest = CASE WHEN holder = ? THEN 1 ELSE rest END
+                 holder = NULLIF(holder, ?), rest = CASE WHEN holder = ? THEN 1 ELSE rest END,
+                 rested = CASE WHEN holder = ? THEN 0 ELSE rested END
              WHERE name IN (SELECT name FROM hosts WHERE ? IN (owner, wanted, holder)
                             ORDER BY name{})"""
-    db.execute(sql.format(db.for_update), *[worker] * 5)
+    db.execute(sql.format(db.for_update), *[worker] * 6)
 
 
 # Taking out

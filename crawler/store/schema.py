@@ -75,6 +75,7 @@ CREATE TABLE hosts (
     waiting TEXT NOT NULL DEFAULT '',
     parked TEXT,
     troubled BIGINT NOT NULL DEFAULT 0,
+    rested FLOAT NOT NULL DEFAULT 0,    -- seconds of its `rest` that had passed when it was let go
     told BIGINT,                        -- the news that its owner last took
     health TEXT,                        -- how it has answered in this run
     retry_at FLOAT,                     -- when URLs that were set aside may be tried again
@@ -110,6 +111,7 @@ ALTER TABLE urls DROP COLUMN change;
 ALTER TABLE urls ADD COLUMN pattern BIGINT;
 ALTER TABLE urls ADD COLUMN suspicion BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE hosts DROP COLUMN repeats;
+ALTER TABLE hosts ADD COLUMN rested FLOAT NOT NULL DEFAULT 0;
 ALTER TABLE hosts ADD COLUMN told BIGINT;
 ALTER TABLE hosts ADD COLUMN health TEXT;
 ALTER TABLE hosts ADD COLUMN retry_at FLOAT;
