@@ -1,6 +1,7 @@
 """A TCP proxy on loopback that puts a distance between a worker and its database."""
 
 import asyncio
+import socket
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -18,6 +19,8 @@ class Link:
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError, asyncio.CancelledError), closing(writer):
             far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._target)
+            # asyncio leaves this off for a socket that it did not make itself.
+            writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             last_speaker = [far_reader]
             with closing(far_writer):
                 await asyncio.gather(
@@ -59,25 +62,18 @@ class Link:
 def delayed(port: int, round_trip: float) -> Iterator[Link]:
     """A way to a port of 127.0.0.1 that adds `round_trip` seconds."""
     link = Link(port, round_trip / 2)
-    loop = asyncio.new_event_loop()
-    server = loop.run_until_complete(asyncio.start_server(link.serve, "127.0.0.1", 0))
-    link.port = server.sockets[0].getsockname()[1]
-    ended = loop.create_future()
+    listener = socket.create_server(("127.0.0.1", 0))
+    link.port = listener.getsockname()[1]
+    ended = threading.Event()
 
-    def run() -> None:
-        loop.run_until_complete(ended)
-        server.close()
-        relays = asyncio.all_tasks(loop)
-        for relay in relays:
-            relay.cancel()
-        if relays:
-            loop.run_until_complete(asyncio.wait(relays))
-        loop.close()
+    async def serve() -> None:
+        with closing(await asyncio.start_server(link.serve, sock=listener)):
+            await asyncio.to_thread(ended.wait)
 
-    thread = threading.Thread(target=run, daemon=True)
+    thread = threading.Thread(target=asyncio.run, args=(serve(),), daemon=True)
     thread.start()
     try:
         yield link
     finally:
-        loop.call_soon_threadsafe(ended.set_result, None)
+        ended.set()
         thread.join()

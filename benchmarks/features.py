@@ -8,24 +8,31 @@ from pathlib import Path
 from benchmarks.rig import CRAWLER, Timing, scratch, serving, timed, write_job
 
 SIZES = (2000, 20_000)
-WORDS = [
-    "tea",
-    "leaf",
-    "brew",
-    "çay",
-    "pot",
-    "green",
-    "black",
-    "smoke",
-    "rain",
-    "hill",
-    "cup",
-    "warm",
-]
-EXTRACT = "extract = [{fields = {name = 'h1', price = '.price', image = 'img::attr(src)', tags = ['li'], text = 'p'}}]"
+WORDS = "tea leaf brew çay pot green black smoke rain hill cup warm".split()  # noqa: SIM905
+FIELDS = "name = 'h1', price = '.price', image = 'img::attr(src)', tags = ['li'], text = 'p'"
+JOBS = {
+    "run, to .jsonl": "output.path = 'a.jsonl'",
+    "run, to .jsonl.gz": "output.path = 'a.jsonl.gz'",
+    "run, to .csv": "output.path = 'a.csv'",
+    "run, to .sqlite": "output.path = 'a.sqlite'",
+    "[[extract]], five fields": f"extract = [{{fields = {{{FIELDS}}}}}]",
+    "a Markdown folder": "output.markdown = 'pages'",
+    "a table of links": "output.links = 'links.csv'",
+    "a sitemap": "scope = {sitemaps = true, follow_links = false}",
+    "scope.depth": "scope.depth = 20",
+}
 PROGRAMS = {
-    "Crawler.run()": "Crawler(SEED, delay=0, per_host=8, state='py.state', output='py.jsonl').run()",
-    "a plain handler": "job = Crawler(SEED, delay=0, per_host=8)\njob.on()(lambda page: page.emit({}))\njob.run()",
+    "Crawler.run()": """
+Crawler(SEED, delay=0, per_host=8, state="py.state", output="py.jsonl").run()""",
+    "a plain handler": """job = Crawler(SEED, delay=0, per_host=8)
+job.on()(lambda page: page.emit({}))
+job.run()""",
+    "keyed records and a sink": """job = Crawler(SEED, delay=0, per_host=8, state="sink.state")
+@job.on()
+async def handle(page):
+    page.emit({"name": page.get("h1")}, key=page.url)
+job.sink(lambda changes: None)
+job.run()""",
     "page.follow, for each link": """job = Crawler(SEED, delay=0, per_host=8, follow_links=False)
 @job.on()
 async def handle(page):
@@ -42,7 +49,8 @@ asyncio.run(main())""",
 asyncio.run(main())""",
     "fetch(), all at once": """async def main():
     async with Crawler(delay=0, per_host=8) as client:
-        await asyncio.gather(*(client.fetch(SEED.replace("/0.", f"/{number}.")) for number in range(SIZE)))
+        urls = [SEED.replace("/0.", f"/{number}.") for number in range(SIZE)]
+        await asyncio.gather(*map(client.fetch, urls))
 asyncio.run(main())""",
 }
 
@@ -56,7 +64,8 @@ def build_shop(root: Path, origin: str, size: int) -> None:
         ]
         links = "".join(f'<a href="/{other}.html">Tea {other}</a>' for other in related)
         text = "".join(f"<p>{' '.join(chance.choices(WORDS, k=60))}</p>" for _ in range(20))
-        facts = f"<h1>Tea {number}</h1><b class=price>{number % 90}.50</b><img src={number}.png><ul><li>a<li>b</ul>"
+        facts = f"<h1>Tea {number}</h1><b class=price>{number % 90}.50</b>"
+        facts += f"<img src={number}.png><ul><li>a<li>b</ul>"
         (root / f"{number}.html").write_text(
             f"<title>Tea</title><nav>{links}</nav><main>{facts}{text}</main>", "utf-8"
         )
@@ -68,15 +77,7 @@ def timings(size: int) -> Iterator[tuple[str, Timing]]:
     with scratch() as root, serving(f"root {root};") as server:
         build_shop(root, server.origins[0], size)
         seed = f"{server.origins[0]}/0.html"
-        jobs = {
-            f"run, to {name}": f"output.path = 'a{name}'"
-            for name in (".jsonl", ".jsonl.gz", ".csv", ".sqlite")
-        }
-        jobs["[[extract]], five fields"] = EXTRACT
-        jobs["[[extract]], Markdown"] = "extract = [{fields = {text = '::markdown'}}]"
-        jobs["a sitemap"] = "scope = {sitemaps = true, follow_links = false}"
-        jobs["scope.depth"] = "scope.depth = 20"
-        for name, line in jobs.items():
+        for name, line in JOBS.items():
             with scratch() as folder:
                 yield name, timed(write_job(folder, [seed], line), folder)
         with scratch() as folder:
@@ -84,10 +85,12 @@ def timings(size: int) -> Iterator[tuple[str, Timing]]:
             yield "run, with a WARC file", timed(run, folder)
             yield "--replay", timed([*run, "--replay"], folder)
             yield "--refresh", timed([*run, "--refresh"], folder)
+            yield "--update", timed([*run, "--update"], folder)
             yield "export, to .csv", timed([CRAWLER, "export", "job.toml", "-o", "b.csv"], folder)
             yield "report", timed([CRAWLER, "report", "job.toml"], folder)
             for name, source in PROGRAMS.items():
-                head = f"import asyncio\nfrom crawler import Crawler, crawl\nSEED, SIZE = {seed!r}, {size}\n"
+                head = "import asyncio\nfrom crawler import Crawler, crawl\n"
+                head += f"SEED, SIZE = {seed!r}, {size}\n"
                 yield name, timed([sys.executable, "-c", head + source], folder)
 
 
@@ -104,6 +107,5 @@ def main() -> None:
     with scratch() as folder:
         (folder / "robots.txt").write_text("User-agent: *\nDisallow: /a")
         for words in (["--help"], ["robots", "test", "robots.txt", "/b"]):
-            print(
-                f"crawler {' '.join(words)}: {min(timed([CRAWLER, *words], folder).seconds for _ in range(5)):.2f} s"
-            )
+            seconds = min(timed([CRAWLER, *words], folder).seconds for _ in range(5))
+            print(f"crawler {' '.join(words)}: {seconds:.2f} s")

@@ -13,7 +13,7 @@ from benchmarks.delay import delayed
 from crawler import Crawler
 
 from commands import QUICK
-from web import answer, least_gap, moved, numbered, page
+from web import answer, html, least_gap, moved, numbered, page, words_for
 
 RULES = answer("User-agent: *\nDisallow: /private")
 LEASE = 1.5
@@ -138,7 +138,8 @@ def test_three_workers_survive_a_kill_a_freeze_and_a_database_restart(
     serve, folder, cluster, database, short_terms
 ):
     sites, wanted = ring(serve, hosts=100, pages=41)
-    seeds = [site.url("/0") for site in sites]
+    endless = serve({"*": lambda hit: html(f"{words_for(hit.path)}<a href={hit.path}x>on</a>")})
+    seeds = [site.url("/0") for site in (*sites, endless)]  # so the job outlasts the ordeal
     folder.job(*seeds, politeness={"delay": 0.4}, **database, **short_terms)
     killed, frozen, steady = (folder.start() for _ in range(3))
     steady.until(lambda: asked(sites) > 600)
@@ -150,10 +151,11 @@ def test_three_workers_survive_a_kill_a_freeze_and_a_database_restart(
     frozen.popen.send_signal(signal.SIGCONT)
     frozen.until(lambda: "taken for dead" in frozen.said)
     cluster.stop()
-    assert asked(sites) < len(wanted), "the job ended before the database was restarted"
     cluster.start()
+    endless.routes["*"] = page()
     endings = [process.wait() for process in (frozen, steady, late)]
     assert [ending.code for ending in endings] == [0, 0, 0], endings
+    wanted = sorted([*wanted, *map(endless.url, set(endless.pages))])
     assert folder.urls() == wanted
     assert_polite(sites, 0.4)
     status = json.loads(folder.run("status", "job.toml", "--json").out)

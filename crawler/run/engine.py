@@ -32,7 +32,7 @@ from crawler.support.threads import in_thread
 from crawler.work.archive import Archive
 from crawler.work.calls import in_handler
 from crawler.work.handlers import Handlers
-from crawler.work.worker import make_worker
+from crawler.work.worker import Worker
 
 if TYPE_CHECKING:
     from crawler.render.browser import Renderer
@@ -88,7 +88,7 @@ class Engine:
         self.client = client = Client(
             job, transport, headers, turns, archive.keep, hooks.before_request
         )
-        self._worker = worker = make_worker(
+        self._worker = worker = Worker(
             job, hooks, client, archive, scope, journal, self._browser, self._jar_of
         )
         robots = RobotsCache(job, client, turns, journal, offline=bool(self._replay))

@@ -226,6 +226,3 @@ class Worker:
         outcome = await self._failures.of_error(queued, error)
         self._logins.after_failure(turn.host, outcome, error)
         return outcome
-
-
-make_worker = Worker
