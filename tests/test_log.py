@@ -7,12 +7,13 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
-from stores import Store, record
 
 from crawler import JobError
 from crawler.model.record import Record
 from crawler.store import history, queries, records
 from crawler.store.feed import Feed
+
+from stores import Store, record
 
 
 @pytest.fixture

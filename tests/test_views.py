@@ -10,7 +10,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from stores import Store, record
 from test_outputs import rows_of
 
 from crawler import JobError, Page
@@ -18,6 +17,8 @@ from crawler.outputs import writer
 from crawler.outputs.markdown import Document, document_of
 from crawler.outputs.source import Source
 from crawler.store import records
+
+from stores import Store, record
 
 FORMATS = ["out.jsonl", "out.jsonl.gz", "out.csv", "out.csv.gz", "out.sqlite"]
 

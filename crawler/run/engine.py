@@ -30,7 +30,7 @@ from crawler.store.upkeep import Upkeep
 from crawler.support import clock
 from crawler.support.threads import in_thread
 from crawler.work.archive import Archive
-from crawler.work.calls import in_handler
+from crawler.work.calls import Calls, in_handler
 from crawler.work.handlers import Handlers
 from crawler.work.worker import Worker
 
@@ -86,7 +86,7 @@ class Engine:
         archive = Archive(job, headers, journal)
         hooks = self._hooks
         self.client = client = Client(
-            job, transport, headers, turns, archive.keep, hooks.before_request
+            job, transport, headers, turns, archive.keep, hooks.before_request, Calls(job).call
         )
         self._worker = worker = Worker(
             job, hooks, client, archive, scope, journal, self._browser, self._jar_of

@@ -160,7 +160,7 @@ class Queue:
             "id BIGINT, fate TEXT, kind TEXT, reason TEXT, status BIGINT, pattern BIGINT, "
             "etag TEXT, modified TEXT, digest BIGINT",
             final,
-            f"""UPDATE urls SET fate = r.fate, kind = r.kind, reason = r.reason, status = r.status,
+            """UPDATE urls SET fate = r.fate, kind = r.kind, reason = r.reason, status = r.status,
                     etag = r.etag, modified = r.modified, digest = r.digest, pattern = r.pattern,
                     settled_at = ?, sent = 0, suspicion = 0
                 FROM r WHERE urls.id = r.id""",

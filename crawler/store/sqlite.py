@@ -70,7 +70,7 @@ class Sqlite(Database):
             raise self._explained(error) from None
 
     def insert_urls(self, columns: str, rows: Sequence[object], sql: str, question: str) -> Rows:
-        last = self.value(f"SELECT max(id) FROM urls") or 0
+        last = self.value("SELECT max(id) FROM urls") or 0
         self.bulk(columns, rows, sql)
         new = f"WITH new AS MATERIALIZED (SELECT {_NEW} FROM urls WHERE id > ?)"
         return self.execute(f"{new} {question}", last)
