@@ -8,12 +8,14 @@ import sys
 import tracemalloc
 from contextlib import closing, suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from test_outputs import rows_of
 
 from crawler import JobError, Page
 from crawler.outputs import writer
+from crawler.outputs.formats import Csv
 from crawler.outputs.markdown import Document, document_of
 from crawler.outputs.source import Source
 from crawler.store import records
@@ -188,6 +190,18 @@ def test_an_output_that_only_lost_its_end_is_written_again(make, tmp_path, name)
     os.truncate(tmp_path / name, 40_960)
     store.write_outputs()
     assert rows_of(tmp_path / name) == expected(store)
+
+
+def test_a_rewrite_that_was_killed_gives_no_claim_to_a_like_file(make, tmp_path, monkeypatch):
+    path = tmp_path / "out.csv"
+    store = make(output=path)
+    store.run({1: item(1)})
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(Csv, "encode", Mock(side_effect=Killed))
+        store.write_outputs()
+    path.write_bytes("\ufeffn,text\r\n1,my own\r\n".encode())
+    with pytest.raises(JobError, match="did not write it"):
+        store.write_outputs()
 
 
 def test_a_moved_output_is_still_patched_in_place(make, tmp_path):

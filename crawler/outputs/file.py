@@ -157,6 +157,7 @@ class FileView:
         return sorted(outdated)
 
     def _patch(self, mark: Mark, file: IO[bytes], blocks: list[Block], until: int) -> bool:
+        """Write some blocks again as of `until`. False if the file must be rewritten after all."""
         mark.patching = True
         self._marks.save(mark)
         patched = []
@@ -188,40 +189,30 @@ class FileView:
         rows = self._source.between(block.first - 1, block.last, as_of)
         return self._format.encode(_bodies(rows), mark.columns) if rows else b""
 
-    def _append(self, mark: Mark, file: IO[bytes], alone: bool = True) -> bool:
+    def _append(self, mark: Mark, file: IO[bytes]) -> bool:
         """Write the rows up to `mark.as_of`. False if one has a field with no column."""
         for rows in self._source.steps(mark.last, mark.as_of):
-            columns = mark.columns
-            if (
-                alone
-                and self._format.tabular
-                and with_new_columns(columns, _bodies(rows)) != columns
-            ):
+            if self._columns_with(mark, rows) != mark.columns:
                 return False
-            file.seek(mark.size)
-            blocks = [self._write_block(mark, file, some) for some in self._cut(rows)]
-            mark.last = rows[-1][0]
-            mark.rows += len(rows)
-            mark.stamp(file, file.tell())
-            if alone or mark.edition:
-                self._marks.save(mark, blocks, alone)
+            self._marks.save(mark, self._write(mark, file, rows))
         mark.last = mark.as_of
         return True
 
-    def _cut(self, rows: Rows) -> Iterator[Rows]:
-        start = size = 0
-        for end, row in enumerate(rows, 1):
-            size += len(row[1])
-            if size >= self._format.block_bytes or end == len(rows):
-                yield rows[start:end]
-                start = end
-                size = 0
+    def _columns_with(self, mark: Mark, rows: Rows) -> list[str]:
+        return with_new_columns(mark.columns, _bodies(rows)) if self._format.tabular else []
 
-    def _write_block(self, mark: Mark, file: IO[bytes], rows: Rows) -> Block:
-        data = self._format.encode(_bodies(rows), mark.columns)
-        start = file.tell()
-        file.write(data)
-        return Block(rows[-1][0], rows[0][0], start, len(data), len(data), zlib.crc32(data))
+    def _write(self, mark: Mark, file: IO[bytes], rows: Rows) -> list[Block]:
+        """Add rows at the mark, and move it past them."""
+        blocks = []
+        file.seek(mark.size)
+        for some in _cut(rows, self._format.block_bytes):
+            data = self._format.encode(_bodies(some), mark.columns)
+            blocks.append(Block.whole(some[0][0], some[-1][0], file.tell(), data))
+            file.write(data)
+        mark.last = rows[-1][0]
+        mark.rows += len(rows)
+        mark.stamp(file, file.tell())
+        return blocks
 
     def _is_untidy(self, mark: Mark) -> bool:
         """Whether patches have left more padding than is worth keeping."""
@@ -241,7 +232,7 @@ class FileView:
         mark = Mark(version.revision, as_of=version.until, edition=edition)
         if self._format.tabular:
             for rows in self._source.steps(0, version.until):
-                mark.columns = with_new_columns(mark.columns, _bodies(rows))
+                mark.columns = self._columns_with(mark, rows)
         self._path.parent.mkdir(parents=True, exist_ok=True)
         part = self._path.with_name(f".{self._path.name}.part")
         try:
@@ -249,10 +240,10 @@ class FileView:
                 head = self._format.head(mark.columns)
                 file.write(head)
                 mark.stamp(file, len(head))
-                if head and edition:
-                    block = Block(0, 0, 0, len(head), len(head), zlib.crc32(head))
-                    self._marks.save(mark, [block], alone=False)
-                self._append(mark, file, alone=False)
+                self._marks.prepare(edition, [Block.whole(0, 0, 0, head)] if head else [])
+                for rows in self._source.steps(0, version.until):
+                    self._marks.prepare(edition, self._write(mark, file, rows))
+            mark.last = version.until
             self._marks.save(mark, alone=False)
             self._keep_archive(version)
             part.replace(self._path)
@@ -275,6 +266,16 @@ class FileView:
             places = (self._path.with_name(f"{stem}.{number}{suffix}") for number in count(1))
             kept = self._path.rename(next(place for place in places if not place.exists()))
             log.warning("the WARC file of the earlier crawl is kept as %s", kept)
+
+
+def _cut(rows: Rows, block_bytes: int) -> Iterator[Rows]:
+    start = size = 0
+    for end, row in enumerate(rows, 1):
+        size += len(row[1])
+        if size >= block_bytes or end == len(rows):
+            yield rows[start:end]
+            start = end
+            size = 0
 
 
 def _bodies(rows: Rows) -> list[str]:

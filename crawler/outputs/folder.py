@@ -5,7 +5,6 @@ it is written. Only a file that matches its listing is replaced or removed. When
 any other file, such as one that the user wrote or edited, the page takes another name.
 """
 
-import socket
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ import msgspec
 from crawler.errors import JobError
 from crawler.outputs.file import not_ours
 from crawler.outputs.markdown import Document
+from crawler.outputs.marks import place_of
 from crawler.outputs.source import Documents, Rows
 from crawler.store.database import Database
 from crawler.store.digests import digest
@@ -92,7 +92,7 @@ class FolderView:
 
     def __init__(self, notes: Database, path: Path, source: Documents, home: str | None) -> None:
         self._path = path.resolve()
-        self._listing = _Listing(notes, digest(socket.gethostname(), repr(self._path)))
+        self._listing = _Listing(notes, digest(place_of(notes, self._path)))
         self._source = source
         self._home = home
 

@@ -5,7 +5,7 @@ import socket
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, Self
 
 import msgspec
 
@@ -54,6 +54,11 @@ class Block(NamedTuple):
     used: int  # the rest is padding
     checksum: int
 
+    @classmethod
+    def whole(cls, first: int, last: int, start: int, data: bytes) -> Self:
+        """One with no padding. A file's head is the block of the id 0."""
+        return cls(last, first, start, len(data), len(data), zlib.crc32(data))
+
 
 _BLOCK = ", ".join(f"b.{name}" for name in Block._fields)
 
@@ -68,12 +73,17 @@ def _ends(file: IO[bytes], size: int) -> tuple[int, int]:
     return checksum(file, 0, min(size, _HEAD)), checksum(file, size - tail, tail)
 
 
+def place_of(db: Database, path: Path) -> str:
+    """A path's name in a store. It names the machine only if several may share the store."""
+    return f"{socket.gethostname()}:{path}" if db.concurrent else str(path)
+
+
 class Marks:
     """The marks and blocks of one path on this machine."""
 
     def __init__(self, db: Database, path: Path) -> None:
         self._db = db
-        self._name = f"{socket.gethostname()}:{path}"
+        self._name = place_of(db, path)
 
     def stored(self) -> tuple[list[Mark], list[Mark]]:
         """Those of this path, and those of the job's other paths. The longest come first."""
@@ -92,6 +102,11 @@ class Marks:
     def save(self, mark: Mark, blocks: Sequence[Block] = (), alone: bool = True) -> None:
         """Store a mark and its new or changed blocks. If `alone`, forget the path's others."""
         self._db.write(self._save, mark, blocks, alone)
+
+    def prepare(self, edition: int, blocks: Sequence[Block]) -> None:
+        """Store blocks of a file that is not in place yet, under a mark that no file fits."""
+        if edition and blocks:
+            self.save(Mark(revision=-1, edition=edition), blocks, alone=False)
 
     def adopt(self, mark: Mark) -> None:
         """The file has moved here. Its blocks come along, since they can describe only one file."""

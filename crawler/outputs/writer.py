@@ -22,7 +22,6 @@ from crawler.outputs.file import FileView, not_ours
 from crawler.outputs.formats import Csv, Format, Gzipped, Warc
 from crawler.outputs.pipe import PipeView
 from crawler.outputs.source import Captures, Documents, Source
-from crawler.outputs.table import TableView
 from crawler.store import open_store
 from crawler.store.database import Database
 from crawler.store.digests import digest
@@ -95,6 +94,8 @@ def _view(db: Database, notes: Database, path: str, source: Source, export: bool
     if kind == "pipe":
         return PipeView(db, source, export)
     if kind == "table":
+        from crawler.outputs.table import TableView
+
         return TableView(notes, Path(path), source, export)
     if kind == "warc":
         return FileView(notes, Path(path), Warc(gzipped), Captures(db), export)

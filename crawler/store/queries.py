@@ -65,7 +65,9 @@ def notes(db: Database) -> dict[str, int]:
 def changes(db: Database) -> dict[str, int]:
     """The records that the last run found new, changed, unchanged and gone, after any refresh."""
     runs = history.runs(db) if db.get("generation") else []
-    return runs[-1].counts if runs else {}
+    if runs and (runs[-1].kind != history.CRAWL or any(runs[-1].counts.values())):
+        return runs[-1].counts
+    return {}
 
 
 def example(db: Database, fate: str, kind: str) -> Row:
