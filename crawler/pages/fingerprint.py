@@ -11,6 +11,7 @@ a page. Every page of a crawl passes through here, so measure what you add.
 from __future__ import annotations
 
 import re
+from collections import Counter
 from hashlib import sha1
 from typing import TYPE_CHECKING, cast
 from urllib.parse import unquote
@@ -39,6 +40,7 @@ _TOKEN_PARAMETER = re.compile(
     r"[?&;](?:[\w-]*(?:token|csrf|nonce|sess|utm_)[\w-]*|_|ts|cb|rand)=[^&]*|[?&]\d{9,}\b",
     re.IGNORECASE,
 )
+_MIXED_VALUE = re.compile(r"=(?=[^&]*\d)(?=[^&]*[a-zA-Z])[^&]{8,}")
 _PICTURE_QUERY = re.compile(r"(\.(?:png|jpe?g|gif|svg|webp|avif))\?.*")
 
 
@@ -53,7 +55,7 @@ def own_lines(page: Page) -> list[str]:
     with _Content(page.html) as content:
         texts = [page.title or "", *cast(list[str], _OUTSIDE_LINKS(content.root))]
     lines = [" ".join(text.split()) for text in texts if not text.isspace()]
-    return less_stamps("\n".join(lines)).split("\n") + content.sources
+    return "\n".join([less_stamps("\n".join(lines)), *content.sources]).split("\n")
 
 
 class _Content:
@@ -135,12 +137,23 @@ def _read_closely(page: Page, content: _Content) -> str:
     if own_addresses := {page.url, urls.target_of(page.url)}.intersection(labels):
         strings = [string for string in strings if string not in own_addresses]
     said = [less_stamps(" ".join(" ".join(strings).split()))]
-    if own_length < _BARE:
-        references = [anchor.attr("href") or "" for anchor in anchors]
-        said += [_TOKEN_PARAMETER.sub("", each) for each in references if _leads_away(each, page)]
+    is_bare = own_length < _BARE
+    if is_bare or len(set(labels)) < len(labels):
+        # Links that all say "more" differ only in where they lead.
+        times = Counter(labels)
+        pairs = zip(anchors, labels, strict=True)
+        mute = [anchor for anchor, label in pairs if is_bare or times[label] > 1]
+        references = [anchor.attr("href") or "" for anchor in mute]
+        said += [_less_tokens(each) for each in references if _leads_away(each, page)]
+    if is_bare:
         said += [script.text for script in content.data]
         said.append(page.moves_to or "")
     return "\n".join(said)
+
+
+def _less_tokens(reference: str) -> str:
+    """A value that mixes letters and digits may be a session, whatever its name."""
+    return _MIXED_VALUE.sub("", _TOKEN_PARAMETER.sub("", reference))
 
 
 def _leads_away(reference: str, page: Page) -> bool:

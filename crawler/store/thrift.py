@@ -28,6 +28,45 @@ def wipe(db: Database) -> None:
     db.execute("DELETE FROM originals")
 
 
+def keep_originals(db: Database, rows: list[tuple[int, int | None]]) -> None:
+    """Each row is a URL's id and its content, or None if it is no longer an original."""
+    latest = dict(rows)
+    db.bulk(
+        "url BIGINT, content BIGINT",
+        [(url_id, content) for url_id, content in latest.items() if content is not None],
+        """INSERT INTO originals SELECT * FROM r WHERE true
+           ON CONFLICT (url) DO UPDATE SET content = excluded.content""",
+    )
+    db.bulk(
+        "url BIGINT",
+        [(url_id,) for url_id, content in latest.items() if content is None],
+        "DELETE FROM originals WHERE url IN (SELECT url FROM r)",
+    )
+
+
+def original_with(db: Database, content: int) -> str | None:
+    sql = """SELECT urls.url FROM originals CROSS JOIN urls
+             WHERE content = ? AND urls.id = originals.url ORDER BY urls.id LIMIT 1"""
+    url: str | None = db.value(sql, content)
+    return url
+
+
+def originals_of(db: Database, host: str, after: int, most: int) -> list[tuple[int, int, str]]:
+    """The key, the content and the URL of a host's originals whose keys follow `after`."""
+    sql = """SELECT key, content, urls.url FROM urls CROSS JOIN originals
+             WHERE host = ? AND key > ? AND originals.url = urls.id ORDER BY key LIMIT ?"""
+    return [(key, content, url) for key, content, url in db.execute(sql, host, after, most)]
+
+
+def passed_over(db: Database, most: int = 10) -> list[PassedOver]:
+    """The patterns with the most URLs passed over. A URL's reason starts with its pattern."""
+    sql = """SELECT host, min(reason), count(*) FROM urls
+             WHERE pattern IS NOT NULL AND fate = 'skipped' AND kind = ?
+             GROUP BY host, pattern ORDER BY 3 DESC, 1, 2 LIMIT ?"""
+    rows = db.execute(sql, PASSED_OVER, most)
+    return [PassedOver(host, reason.partition(": ")[0], n) for host, reason, n in rows]
+
+
 def revive(db: Database, links: Sequence[Link], count: Callable[..., None]) -> None:
     """Give the skipped URLs that these links speak for the links' own fates, and `count` each.
 

@@ -1,0 +1,61 @@
+"""What a page says, once all that only repeats its URL is taken away.
+
+A calendar has a page for any day, and a search has one for any word. Each differs from all the
+others, but only by saying which day or word it is.
+"""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote_plus
+from zlib import crc32
+
+from crawler.model import urls
+from crawler.thrift.learning import Place
+
+_LONG_LINE = 200  # characters. A date in running text is no echo
+_WORD = re.compile(r"\d+|[^\W\d_]+")
+_DAY_NAME = (
+    r"(?:jan|febr)uary|march|april|may|june|july|august|(?:septem|octo|novem|decem)ber"
+    r"|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec|(?:mon|tues|wednes|thurs|fri|satur|sun)day"
+)
+_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
+_DATE = (
+    rf"\b(?:{_DAY} )?(?:{_DAY_NAME})\b(?:,? {_DAY}\b)?(?:,? \d{{4}})?"
+    r"|\b\d{4}-\d\d(?:-\d\d)?\b|\b\d\d?[./]\d\d?[./]\d{4}\b"
+)
+
+
+def words_of(line: str) -> list[str]:
+    """In lower case, less any date."""
+    line = line.lower()
+    if len(line) < _LONG_LINE:
+        line = re.sub(_DATE, " ", line)
+    return _WORD.findall(line)
+
+
+def less_echoes(lines: list[str], url: str, place: Place) -> list[str]:
+    """The words of each line, less dates and what is in the URL.
+
+    The words of a page's own path stay, because a name may be all that sets a product apart.
+    """
+    target = unquote_plus(urls.target_of(url)).lower()
+    path, _, query = target.partition("?")
+    echoes = set(_WORD.findall(unquote_plus(" ".join([query, *place.shared])).lower()))
+    for digits in re.findall(r"\d{1,18}", target):
+        number = int(digits)  # a page may count from 1 where its URL counts from 0
+        echoes.update((digits, str(number), str(number + 1), str(number - 1)))
+
+    if len(path) > 1:
+        lines = [line.lower().replace(path, " ") for line in lines]
+    return [" ".join([word for word in words_of(line) if word not in echoes]) for line in lines]
+
+
+def checksum(lines: Iterable[str]) -> int:
+    """The same in every process, unlike `hash`."""
+    return crc32("\n".join(filter(None, lines)).encode(errors="replace"))
+
+
+def wording(lines: list[str]) -> set[str]:
+    """The distinct lines, without their figures."""
+    words = ([word for word in line.split() if not word.isdigit()] for line in lines)
+    return {" ".join(each) for each in words if each}

@@ -1,0 +1,164 @@
+"""Thrift at work: what the job never gives up, and what `crawler.thrift` is told and asked."""
+
+import asyncio
+import os
+
+from crawler.job.model import Job
+from crawler.job.scope import PASSED_OVER, Scope
+from crawler.model import urls
+from crawler.model.fate import Fate
+from crawler.model.outcome import Outcome
+from crawler.model.queued import Link, QueuedUrl
+from crawler.pages.extract import Extractor
+from crawler.pages.page import Page
+from crawler.run.journal import Journal
+from crawler.schedule.host import Host
+from crawler.thrift import findings
+from crawler.thrift.learning import OF_A_COPY, PAYING, Finding, Learned, Place, PutOff
+from crawler.work.handlers import Handlers
+from crawler.work.originals import Originals
+
+_EVERYTHING = (None, "*", "/*")  # a pattern that takes any page names none
+
+
+class Thrift:
+    def __init__(
+        self, job: Job, hooks: Handlers, extractors: list[Extractor], scope: Scope, journal: Journal
+    ) -> None:
+        self._hooks = hooks
+        self._extractors = extractors
+        self._scope = scope
+        self._journal = journal
+        self._exhaustive = job.scope.exhaustive
+        self._seed_hosts = {urls.host_of(seed) for seed in job.seeds}
+        self._examiner = findings.Examiner()
+        self._originals = Originals(journal)
+        self._recalling = asyncio.Lock()
+        self._run = os.urandom(4).hex()
+
+    def settle_unsent(self, host: Host, queued: QueuedUrl) -> Outcome | None:
+        """The outcome of a URL that is put off or passed over. None if it is to be fetched."""
+        learned = _learned(host)
+        if not learned.wary or self._is_asked_for(queued):
+            return None
+        if queued.attempts or queued.digest is not None:
+            return None  # what was begun is finished, and what was fetched is kept current
+        decision = learned.decide(queued)
+        if isinstance(decision, PutOff):
+            self._keep(host, learned)
+            return Outcome(queued, Fate.QUEUED, rank=decision.rank, pattern=decision.pattern)
+        if decision is None or self._exhaustive:
+            return None
+        return Outcome(queued, Fate.SKIPPED, PASSED_OVER, decision.reason, pattern=decision.pattern)
+
+    async def recognise(self, host: Host, queued: QueuedUrl, page: Page) -> None:
+        """Set `page.duplicate_of`. Call it before any of the user's code sees the page."""
+        if page.status in (404, 410):
+            self._originals.withdraw(queued)
+        if not (200 <= page.status < 300 and page.body):
+            return
+        learned = _learned(host)
+        if learned.known_to != self._run:
+            await self._recall(host, learned)
+        first = await self._originals.first_with(host.name, queued, page.fingerprint)
+        if first is not None and first != queued.url:
+            page.duplicate_of = first
+
+    async def _recall(self, host: Host, learned: Learned) -> None:
+        if learned.known_to:
+            async with self._recalling:
+                if learned.known_to != self._run:
+                    await self._originals.recall(host.name)
+        learned.note_known_to(self._run)
+        self._journal.note_learning(host.name, learned)
+
+    def learn(self, host: Host, outcome: Outcome, page: Page | None) -> None:
+        """Count an outcome whose links and records are complete. A redirect has no page."""
+        queued = outcome.queued
+        learned = _learned(host)
+        if page is None:
+            self._originals.withdraw(queued)
+        elif not learned.wary and not page.duplicate_of and findings.is_file(page):
+            learned.note_file()  # the short way for static sites
+            return
+        is_revisit = queued.digest is not None
+        if is_revisit:
+            learned.doubt(self._run)
+            self._journal.note_learning(host.name, learned)
+            if outcome.digest == queued.digest:
+                return
+
+        links = self._new_links(host.name, outcome)
+        place = learned.place(queued, counting=True)
+        finding = self._find(learned, place, outcome, page, links)
+        if finding not in PAYING and (is_revisit or self._is_named(queued)):
+            finding = Finding.UNCLEAR
+        if page and page.duplicate_of and finding not in (*PAYING, Finding.UNCLEAR):
+            for link in links:
+                link.rank = link.rank if link.request else OF_A_COPY
+        own_links = [link.url for link in links if link.host == host.name]
+        learned.note(queued, place, finding, own_links)
+        self._keep(host, learned)
+
+    def _keep(self, host: Host, learned: Learned) -> None:
+        self._journal.note_learning(host.name, learned)
+        for pattern in learned.take_reopened():
+            self._journal.reopen(host.name, pattern)
+
+    def _new_links(self, host: str, outcome: Outcome) -> list[Link]:
+        links = [
+            link
+            for link in outcome.links
+            if link.fate == Fate.QUEUED and (link.host == host or self._is_ours(link))
+        ]
+        if self._scope.depth is None:
+            return links
+        # Under scope.depth a page gives all its links, and not only the new ones.
+        new = set(self._examiner.unmet(host, [link.url for link in links]))
+        return [link for link in links if link.url in new]
+
+    def _find(
+        self, learned: Learned, place: Place, outcome: Outcome, page: Page | None, links: list[Link]
+    ) -> Finding:
+        host = urls.host_of(outcome.queued.url)
+        if page is None:
+            finding = findings.of_redirect(outcome.queued.url, place)
+        else:
+            finding = self._examiner.examine(page, learned, place, len(links))
+        if finding in PAYING:
+            return finding
+        # Whatever the page is like, it pays if the job got something from it that thrift cannot
+        # see: a record, a request of a handler's, a file, or a way to another of the job's hosts.
+        gifts = [link.url for link in links if link.host != host or (page and link.request)]
+        if page and 200 <= page.status < 300:
+            gifts += [record.body.replace(page.url, "") for record in page.emitted]
+            if self._examiner.unmet(host, gifts) or self._has_own_pattern(page.url):
+                return Finding.SOMETHING
+        elif self._examiner.unmet(host, gifts):
+            return Finding.SOMETHING
+        return finding
+
+    def _is_ours(self, link: Link) -> bool:
+        return link.any_host or link.host in self._seed_hosts
+
+    def _is_asked_for(self, queued: QueuedUrl) -> bool:
+        """Whether more than a link speaks for a URL. A redirect's target is part of a request."""
+        return bool(queued.request.chain) or self._is_named(queued)
+
+    def _is_named(self, queued: QueuedUrl) -> bool:
+        """Whether the job or a sitemap names a URL."""
+        request = queued.request
+        if queued.depth == 0 or request.chosen or request.listed or request.routed:
+            return True
+        return self._has_own_pattern(queued.url)
+
+    def _has_own_pattern(self, url: str) -> bool:
+        tables = (*self._hooks.by_pattern, *self._extractors)
+        return any(table.patterns.match(url) not in _EVERYTHING for table in tables)
+
+
+def _learned(host: Host) -> Learned:
+    if host.learned is None:
+        host.learn_with(Learned.load(host.stored_learning))
+    learned: Learned = host.learned
+    return learned
