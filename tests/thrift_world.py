@@ -102,7 +102,11 @@ class World:
                     if unsent and self.lag == 1:
                         break
             self._commit()
-            if self.restart_every and len(self.requests) == until and not until % self.restart_every:
+            if (
+                self.restart_every
+                and len(self.requests) == until
+                and not until % self.restart_every
+            ):
                 self.host.stored_learning = self.host.learned.dump()
                 self.host.learned = None
                 self._start()

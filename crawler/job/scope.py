@@ -15,6 +15,7 @@ from crawler.model.queued import FIRST, Link, QueuedUrl, rank
 from crawler.model.request import PLAIN, Request
 
 LONGEST_URL = 4096
+LONGEST_HOST = 253  # as DNS allows
 MOST_REPEATS = 5  # of one path segment
 
 # Kinds of skipped URLs that other modules look for.
@@ -104,7 +105,10 @@ class Scope:
             request = msgspec.structs.replace(request, kind="file")
         link = Link(host, self.key(url, request), url, depth, parent, rank(depth, request.priority))
         link.any_host = request.kind != "page" or self._names_host(host)
-        if objection := self._objection(url, depth, request):
+        if len(host) > LONGEST_HOST:
+            link.host = host[:LONGEST_HOST]  # or it might not fit the store's index
+            _skip(link, "bad host name", f"its host has more than {LONGEST_HOST} characters")
+        elif objection := self._objection(url, depth, request):
             _skip(link, *objection)
         if request is not PLAIN:
             link.request = msgspec.json.encode(request).decode()

@@ -100,7 +100,8 @@ class Queue:
                 ON CONFLICT (host, key) DO NOTHING""",
             "SELECT host, fate, kind, count(*), min(rank) FROM new GROUP BY host, fate, kind",
         )
-        thrift.revive(self._db, links, self.tallies.count)
+        revivals = thrift.ask_revivals(self._db, links)
+        thrift.revive(self._db, links, revivals, self.tallies.count)
         self._repeat([link for link in links if link.request and link.fate == Fate.QUEUED])
         for group in groups:
             self.tallies.count(*group)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from crawler.job.scope import NOFOLLOW, PASSED_OVER
 from crawler.model.fate import Fate
 from crawler.model.queued import Link
-from crawler.store.database import Database
+from crawler.store.database import Database, Rows
 
 TABLES = """
 -- Each page that was the first on its host to have its content.
@@ -67,38 +67,44 @@ def passed_over(db: Database, most: int = 10) -> list[PassedOver]:
     return [PassedOver(host, reason.partition(": ")[0], n) for host, reason, n in rows]
 
 
-def revive(db: Database, links: Sequence[Link], count: Callable[..., None]) -> None:
-    """Give the skipped URLs that these links speak for the links' own fates, and `count` each.
+def ask_revivals(db: Database, links: Sequence[Link]) -> Rows:
+    """Find the skipped URLs that these links speak for. Give the answer to `revive`.
 
     Any plain link overrules a nofollow. Only a seed overrules the passing over of a pattern here;
     a handler's or a sitemap's link does it by bringing a request of its own.
     """
-    sql = "SELECT kind FROM tallies WHERE host = '' AND fate = ? AND kind IN (?, ?) AND n > 0"
-    kinds = {kind for (kind,) in db.execute(sql, Fate.SKIPPED, NOFOLLOW, PASSED_OVER)}
-    if NOFOLLOW in kinds or any(link.kind == NOFOLLOW for link in links):
-        speaking = [link for link in links if link.kind != NOFOLLOW]
-    else:
-        speaking = [link for link in links if link.depth == 0] if kinds else []
-    found = db.bulk(
-        "n BIGINT, host TEXT, key BIGINT, depth BIGINT",
-        [(n, link.host, link.key, link.depth) for n, link in enumerate(speaking)],
-        """SELECT id, kind, min(n) FROM r CROSS JOIN urls
-           WHERE urls.host = r.host AND urls.key = r.key AND fate = 'skipped'
-           AND (kind = ? OR kind = ? AND r.depth = 0) GROUP BY id, kind""",
-        NOFOLLOW,
-        PASSED_OVER,
-    )
-    revived = []
-    for url_id, kind, n in found:
-        link = speaking[n]
+    # Most jobs have no such URL, and the tallies show that without a look at each link.
+    sql = f"""SELECT n, id, kind FROM r CROSS JOIN urls
+              WHERE (? = 1 OR EXISTS (SELECT 1 FROM tallies t WHERE t.host = ''
+                                      AND t.fate = 'skipped' AND t.kind IN (?, ?) AND t.n > 0))
+              AND urls.host = r.host AND urls.key = r.key AND fate = 'skipped'
+              AND (kind = ? OR kind = ? AND r.depth = 0) ORDER BY n {db.for_update}"""
+    plain = [
+        (n, link.host, link.key, link.depth)
+        for n, link in enumerate(links)
+        if link.kind != NOFOLLOW
+    ]
+    brings_one = int(len(plain) < len(links))
+    kinds = (NOFOLLOW, PASSED_OVER)
+    columns = "n BIGINT, host TEXT, key BIGINT, depth BIGINT"
+    return db.bulk(columns, plain, sql, brings_one, *kinds, *kinds)
+
+
+def revive(db: Database, links: Sequence[Link], found: Rows, count: Callable[..., None]) -> None:
+    """Give each URL that was found the fate of its first link, and `count` the change."""
+    revived = {}
+    for n, url_id, kind in found:
+        if url_id in revived:
+            continue
+        link = links[n]
         count(link.host, Fate.SKIPPED, kind, -1)
         count(link.host, link.fate, link.kind, +1, link.rank)
         verdict = (link.fate, link.kind, link.reason)
-        revived.append((url_id, link.depth, link.parent, link.rank, *verdict, link.request))
+        revived[url_id] = (url_id, link.depth, link.parent, link.rank, *verdict, link.request)
     db.bulk(
         "id BIGINT, depth BIGINT, parent BIGINT, rank BIGINT, "
         "fate TEXT, kind TEXT, reason TEXT, plan TEXT",
-        revived,
+        list(revived.values()),
         """UPDATE urls SET depth = r.depth, parent = r.parent, rank = r.rank, fate = r.fate,
            kind = r.kind, reason = r.reason, plan = r.plan FROM r WHERE urls.id = r.id""",
     )

@@ -21,11 +21,11 @@ import msgspec
 from msgspec import Struct
 
 from crawler.model import urls
-from crawler.model.queued import QueuedUrl
+from crawler.model.queued import LATE, QueuedUrl
 from crawler.thrift.shapes import Vocabulary
 
 # Ranks. The links of a copy get the first of the late ones, and what is put off gets the rest.
-OF_A_COPY = 1 << 40
+OF_A_COPY = LATE
 _LATEST = (1 << 43) - 1
 
 RUN = 100  # dry requests that end a small host

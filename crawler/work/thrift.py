@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from typing import TYPE_CHECKING
 
 from crawler.job.model import Job
 from crawler.job.scope import PASSED_OVER, Scope
@@ -11,19 +12,26 @@ from crawler.model.outcome import Outcome
 from crawler.model.queued import Link, QueuedUrl
 from crawler.pages.extract import Extractor
 from crawler.pages.page import Page
-from crawler.run.journal import Journal
 from crawler.schedule.host import Host
 from crawler.thrift import findings
 from crawler.thrift.learning import OF_A_COPY, PAYING, Finding, Learned, Place, PutOff
 from crawler.work.handlers import Handlers
 from crawler.work.originals import Originals
 
+if TYPE_CHECKING:
+    from crawler.run.journal import Journal
+
 _EVERYTHING = (None, "*", "/*")  # a pattern that takes any page names none
 
 
 class Thrift:
     def __init__(
-        self, job: Job, hooks: Handlers, extractors: list[Extractor], scope: Scope, journal: Journal
+        self,
+        job: Job,
+        hooks: Handlers,
+        extractors: list[Extractor],
+        scope: Scope,
+        journal: "Journal",
     ) -> None:
         self._hooks = hooks
         self._extractors = extractors
@@ -153,8 +161,9 @@ class Thrift:
         return self._has_own_pattern(queued.url)
 
     def _has_own_pattern(self, url: str) -> bool:
-        tables = (*self._hooks.by_pattern, *self._extractors)
-        return any(table.patterns.match(url) not in _EVERYTHING for table in tables)
+        own = [route.patterns for route in self._hooks.by_pattern]
+        own += [extractor.patterns for extractor in self._extractors]
+        return any(patterns.match(url) not in _EVERYTHING for patterns in own)
 
 
 def _learned(host: Host) -> Learned:
