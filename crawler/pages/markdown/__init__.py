@@ -1,26 +1,38 @@
-"""A page, or a part of it, as Markdown."""
+"""A page's main content, or any part of a page, as Markdown. The page's own tree is never changed.
 
-from collections.abc import Iterable
+What to keep:
+    blocks    the tree as boxes of text
+    marks     what the page itself calls a menu, a footer or its main part
+    scores    how likely each block is to be main content, by the weights in weights.json
+    content   the choice of blocks
+How to write it:
+    tidy      links, images, lists and characters
+    code      blocks of code and their languages
+    tables    grids, and tables that only lay a page out
+"""
+
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
 
-from turbohtml import Markdown, Node, parse
+from turbohtml import Document, Element, Node, parse
 
-from crawler.job import model
-
-
-def markdown(node: Node, base: str, settings: model.Markdown | None = None) -> str:
-    """Works on a copy, because making the links absolute changes the tree."""
-    settings = settings or model.Markdown()
-    copy = deepcopy(node)
-    for selector in settings.drop:
-        copy.remove(selector)
-    copy.resolve_links(base)
-    return copy.to_markdown(Markdown(links=Markdown.Links(ignore=not settings.links)))
+from crawler.job.model import Markdown
+from crawler.pages.markdown import content, tables, tidy
 
 
-def main_markdown(node: Node, base: str, settings: model.Markdown | None = None) -> str:
-    main = node.select_one("main, [role=main]") or node.main_content() or node
-    return markdown(main, base, settings)
+def markdown(node: Node, base: str, settings: Markdown | None = None) -> str:
+    """All the text of `node`. Links are made absolute against `base`."""
+    settings = settings or Markdown()
+    return tidy.write(working_copy(node, settings.drop), base, settings.links)
+
+
+def main_markdown(node: Node, base: str, settings: Markdown | None = None) -> str:
+    """The main content of `node`, without the menus, footers and asides around it."""
+    settings = settings or Markdown()
+    root = working_copy(node, settings.drop)
+    content.keep_main_content(root)
+    # A page that is nothing but a menu has that for its content.
+    return tidy.write(root, base, settings.links) or markdown(node, base, settings)
 
 
 def check_drop(selectors: Iterable[str]) -> None:
@@ -30,3 +42,21 @@ def check_drop(selectors: Iterable[str]) -> None:
             parse("").select(selector)
         except ValueError as error:
             raise ValueError(f"markdown.drop: {error}") from None
+
+
+def working_copy(node: Node, drop: Sequence[str] = ()) -> Element:
+    """An element that holds a copy of `node`, less all that is not text and all in `drop`."""
+    copy = deepcopy(node)
+    # A selector may name ancestors that the copy lacks, so it is matched in the page itself.
+    dropped = {element for selector in drop for element in node.select(selector)}
+    if dropped:
+        twins = zip(node.iter_elements(), copy.iter_elements(), strict=True)
+        for twin in [twin for element, twin in twins if element in dropped]:
+            twin.extract()
+    if isinstance(copy, Document):
+        root = copy.root or Element("html")
+    else:
+        root = Element("div", children=[copy])
+    tidy.strip(root)
+    tables.dissolve_layout_tables(root)
+    return root

@@ -1,0 +1,210 @@
+"""The form of the Markdown: the tree is tidied first, so that turbohtml can write it plainly."""
+
+import re
+
+from turbohtml import Element, Markdown, Node, NodeIterator, Text
+from turbohtml.traverse import NodeFilter
+
+from crawler.model import urls
+from crawler.pages.markdown.blocks import HEADINGS
+from crawler.pages.markdown.code import tidy_code
+from crawler.pages.markdown.tables import square_tables
+
+_NOT_TEXT = (
+    *("head", "script", "style", "template", "svg", "iframe", "object", "canvas", "video", "audio"),
+    *("select", "datalist", "textarea", "rp"),
+)
+_FURNITURE = """
+    [role=tooltip], .tooltiptext, .tooltip-text, .tooltip-content,
+    .mw-editsection, .editsection, .secedit, .headerlink, .katex-html, img + noscript
+"""
+_FOR_SCREEN_READERS = ".sr-only, .visually-hidden, .screen-reader-text"
+_HIDDEN = '[hidden], [style*="display:none" i], [style*="display: none" i]'
+_PANEL = "[role=tabpanel], [role=region], [aria-labelledby], [hidden=until-found]"
+_LONGEST_MESSAGE = 150  # characters
+
+_PERMALINK = re.compile(r"[\s¶#§🔗⚓∞\u200b\ue000-\uf8ff]*|\s*permalink\s*", re.IGNORECASE)
+_EDIT = re.compile(r"\s*\[\s*edit\s*\]\s*", re.IGNORECASE)
+# Addresses that are good as they are written.
+_READY = re.compile(r"(https?|ftp)://[\w.-]+/[\w./?=&%#~+,:-]*|(mailto|tel):[!-~]+", re.ASCII)
+_NESTING = ("ul", "ol", "blockquote")
+_DEEPEST = 7  # turbohtml writes deeper lists as HTML
+
+_ODD_SPACES = "\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+_ODD = re.compile(f"[{_ODD_SPACES}\xad\u200b\ufeff\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+# turbohtml falls back on a tag where no marks could say the same, and leaves a gap where an anchor
+# stood. The words matter more than their emphasis.
+_BLEMISH = re.compile(r"</?(?:strong|em|s|del|code|br)>|\n\n\n+")
+_CODE_OR_BLEMISH = re.compile(rf"(\\.|(`+)(?!`).*?(?<!`)\2(?!`))|{_BLEMISH.pattern}", re.DOTALL)
+
+
+def strip(root: Element) -> None:
+    """Remove what a reader does not see as text. Longer hidden parts stay, with the class `hidden`.
+
+    A tab, or the answer to a question, is hidden until a click, and it is content all the same.
+    """
+    for element in list(root.iter_elements(_NOT_TEXT)):
+        element.extract()
+    for element in root.select(_HIDDEN):
+        if element.matches(_PANEL):
+            continue
+        if _is_short(element):
+            element.extract()
+        else:
+            element.add_class("hidden")
+
+
+def write(root: Element, base: str, links: bool) -> str:
+    """The Markdown of what is inside `root`, which this changes."""
+    root.remove(_FURNITURE)
+    _plain_characters(root)
+    for code in list(root.iter_elements("pre")):
+        tidy_code(code)
+    for heading in list(root.iter_elements(HEADINGS)):
+        heading.remove(_FOR_SCREEN_READERS)
+    for image in list(root.iter_elements("img")):
+        _tidy_image(image, base, links)
+    for link in list(root.iter_elements("a")):
+        _tidy_link(link, base, links)
+    _tidy_lists(root)
+    square_tables(root)
+    for element in list(root.iter_elements(("li", "blockquote", "pre", "table", *HEADINGS))):
+        if _is_empty(element):
+            element.extract()
+
+    text = root.to_markdown(_STYLE)
+    return _CODE_OR_BLEMISH.sub(_mended, text) if _BLEMISH.search(text) else text
+
+
+def _mended(found: re.Match[str]) -> str:
+    if found[1]:  # code, or an escaped character
+        return found[1]
+    if found[0].isspace():
+        return "\n\n"
+    return " " if found[0] == "<br>" else ""
+
+
+def _is_short(element: Element) -> bool:
+    size = 0
+    for text in element.stripped_strings:
+        size += len(text)
+        if size > _LONGEST_MESSAGE:
+            return False
+    return True
+
+
+def _is_empty(element: Element) -> bool:
+    return not any(element.stripped_strings) and not any(element.iter_elements("img"))
+
+
+def _plain_characters(root: Element) -> None:
+    """Every kind of space becomes the plain one. Invisible and control characters go."""
+    if not _ODD.search(root.text):
+        return
+    for piece in NodeIterator(root, NodeFilter.SHOW_TEXT):
+        if isinstance(piece, Text) and _ODD.search(piece.data):
+            piece.data = _plain(piece.data)
+
+
+def _plain(text: str) -> str:
+    return _ODD.sub(lambda found: " " if found[0] in _ODD_SPACES else "", text)
+
+
+def _tidy_image(image: Element, base: str, links: bool) -> None:
+    source = links and _absolute(image.attr("data-src") or image.attr("src"), base)
+    if not source or image.attr("width") in ("0", "1"):
+        image.extract()
+        return
+    image.attrs.pop("title", None)
+    image.attrs["src"] = source
+    image.attrs["alt"] = " ".join(_plain(image.attr("alt") or "").split())
+
+
+def _tidy_link(link: Element, base: str, links: bool) -> None:
+    href = link.attr("href")
+    if href is None:
+        link.tag = "span"
+        return
+    text = link.text
+    if "#" in href and _PERMALINK.fullmatch(text) and not any(link.iter_elements("img")):
+        link.replace_with(Text(" " if text.isspace() else ""))
+        return
+    if "edit" in text[:20].lower() and _remove_edit_link(link):
+        return
+    following = link.next_sibling
+    if isinstance(following, Element) and following.tag == "a":
+        link.insert_after(Text(" "))  # only a style sheet kept their words apart
+
+    to_itself = href.startswith("#") and link.closest("h1, h2, h3, h4, h5, h6")
+    target = links and not to_itself and _absolute(href, base)
+    if target and (text.strip() or any(link.iter_elements("img"))):
+        link.attrs["href"] = target
+        link.attrs.pop("title", None)
+    else:
+        link.tag = "span"
+
+
+def _remove_edit_link(link: Element) -> bool:
+    """Remove `[edit]`, whether its brackets are inside the link or around it."""
+    if _EDIT.fullmatch(link.text):
+        link.extract()
+        return True
+    before = link.previous_sibling
+    after = link.next_sibling
+    if not (before and after and _EDIT.fullmatch(f"[{link.text}]")):
+        return False
+    if not (isinstance(before, Text | Element) and isinstance(after, Text | Element)):
+        return False
+    opening = before.text.rstrip()
+    closing = after.text.lstrip()
+    if not (opening.endswith("[") and closing.startswith("]")):
+        return False
+    before.replace_with(Text(opening[:-1]))
+    after.replace_with(Text(closing[1:]))
+    link.extract()
+    return True
+
+
+def _absolute(reference: str | None, base: str) -> str | None:
+    """None for an address that is broken, runs a script, or holds its data in itself."""
+    if not reference:
+        return None
+    return reference if _READY.fullmatch(reference) else urls.absolute(reference, base)
+
+
+def _tidy_lists(root: Element) -> None:
+    """Take from lists the numbering and the depth that Markdown does not have."""
+    depths: dict[Node | None, int] = {}
+    too_deep = []
+    for element in root.iter_elements(_NESTING):
+        outer = element.parent and element.parent.closest("ul, ol, blockquote")
+        depths[element] = depths.get(outer, 0) + 1
+        if depths[element] > _DEEPEST:
+            too_deep.append(element)
+    for element in too_deep:
+        for part in (element, *element):
+            if isinstance(part, Element) and part.tag in ("li", *_NESTING):
+                part.tag = "div"
+    for element in root.select("ol[reversed], ol[start^='-'], li[value]"):
+        element.attrs.clear()
+
+
+def _superscript(element: Element, text: str) -> str:
+    """10<sup>6</sup> must not read 106. Marks for notes and the `th` of 4th need no sign."""
+    if not re.fullmatch(r"[-+−(]?\w.*", text) or text in ("st", "nd", "rd", "th", "TM"):
+        return text
+    return f"^{text}" if re.fullmatch(r"[-+−]?\w+", text) else f"^({text})"
+
+
+def _formula(element: Element, text: str) -> str:
+    source = element.select_one("annotation[encoding='application/x-tex']")
+    tex = " ".join((source.text if source else element.attr("alttext") or "").split())
+    # As in prose, a page's text must not become a tag or a link.
+    tex = tex.replace("<", "< ").replace("](", "] (").replace("`", "'")
+    return f"${_plain(tex)}$" if tex else text
+
+
+_STYLE = Markdown(
+    tables=Markdown.Tables(cell_blocks="text"),
+    converters={"sup": _superscript, "math": _formula},
+)
