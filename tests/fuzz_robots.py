@@ -1,4 +1,7 @@
-"""Fuzz the parser and the linter: pip install atheris, then python tests/fuzz_robots.py -max_total_time=60"""
+"""Fuzz the parser and the linter.
+
+pip install atheris; python tests/fuzz_robots.py -max_total_time=60
+"""
 
 import sys
 

@@ -7,12 +7,13 @@ import pytest
 
 from crawler.cli import main
 
-RULES = b"User-agent: *\nDisallow: /private\n\nUser-agent: Foo\nCrawl-delay: 5\nDisallow: /\nAllow: /open\n"
+RULES = b"User-agent: *\nDisallow: /private\n\n"
+RULES += b"User-agent: Foo\nCrawl-delay: 5\nDisallow: /\nAllow: /open\n"
 
 
 @pytest.fixture
 def robots(capsys, tmp_path, monkeypatch):
-    """Runs `crawler robots ...` beside a robots.txt, and gives its exit status and all that it printed."""
+    """Runs `crawler robots ...` beside a robots.txt, and gives its status and its output."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "robots.txt").write_bytes(RULES)
 
@@ -25,7 +26,7 @@ def robots(capsys, tmp_path, monkeypatch):
 
 @pytest.fixture
 def site():
-    """A loopback site. `answers` maps a path to a status and a body, which for a redirect is its target."""
+    """A loopback site. `answers` maps a path to a status, and a body or a redirect's target."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -56,7 +57,8 @@ def test_the_table(robots):
         "VERDICT     AGENT        URL            WHY",
         "allowed     Bar          /open          no rule for * matches",
         "disallowed  Bar          /a/../private  line 2 (Disallow: /private) in the group for *",
-        "allowed     Foo-Img,Foo  /open          line 7 (Allow: /open) in the group for Foo beats line 6 (Disallow: /)",
+        "allowed     Foo-Img,Foo  /open          line 7 (Allow: /open) in the group for Foo "
+        "beats line 6 (Disallow: /)",
         "disallowed  Foo-Img,Foo  /a/../private  line 6 (Disallow: /) in the group for Foo",
         "Foo-Img,Foo is asked to wait 5 s between requests",
     ]
@@ -149,3 +151,32 @@ def test_a_sites_file_does_not_judge_another_origin(robots, site):
     status, output = robots("test", site.url, site.url.replace("http:", "https:"))
     assert status == 2
     assert "its own robots.txt" in output
+
+
+@pytest.mark.parametrize(
+    ("agents", "urls", "expected"),
+    [
+        ("Bar, Foo", "/a", [("Bar", "/a", True), ("Foo", "/a", False)]),
+        ("Bar,Foo", "/a", [("Bar,Foo", "/a", False)]),
+        ("Bar", "/a, /private", [("Bar", "/a", True), ("Bar", "/private", False)]),
+        ("Bar", "/a,/private", [("Bar", "/a", True), ("Bar", "/private", False)]),
+        ("Bar", "/a b,c?to=/d,/private", [("Bar", "/a b,c?to=/d,/private", True)]),
+    ],
+)
+def test_a_list_is_read_as_a_list(robots, agents, urls, expected):
+    _, output = robots("test", "robots.txt", urls, "--agent", agents, "--json")
+    report, _ = json.JSONDecoder().raw_decode(output)
+    judged = [(each["agent"], each["url"], each["allowed"]) for each in report["verdicts"]]
+    assert judged == expected
+    assert ("falls back to Foo" in output) == (agents == "Bar,Foo")
+
+
+def test_lint_prints_the_missing_rules_to_copy(robots):
+    body = b"User-agent: *\nDisallow: /a\nDisallow: /b\nUser-agent: Foo\nDisallow:"
+    assert "        Disallow: /a\n        Disallow: /b\n" in robots("lint", "-", stdin=body)[1]
+
+
+def test_serve_refuses_a_file_too_long_to_edit(robots):
+    status, output = robots("serve", "-", stdin=b"#" * 10_000_001)
+    assert status == 2
+    assert "over 10 MB" in output

@@ -37,6 +37,12 @@ CASES = [
     (ALL + "Disallow: admin/", "no-leading-slash", 2, "Disallow: /admin/"),
     (ALL + "Disallow: ?sid=", "no-leading-slash", 2, "Disallow: /*?sid="),
     (ALL + "Disallow: https://example.com/a", "full-url", 2, "Disallow: /a"),
+    (ALL + "Disallow: //shop.example/a", "no-scheme", 2, "Disallow: /a"),
+    (ALL + "Disallow: //host/a", "double-slash", 2, "/host/a or, if host is the site's name"),
+    (ALL + "Disallow: /a\xa0", "invisible", 2, "U+00A0 no-break space"),
+    ("Sitemap: https://a.example/s\u200b", "invisible", 1, "U+200B"),
+    (ALL + "Disallow: /#top", "fragment", 2, "read as Disallow: /"),
+    (ALL + "Disallow: a/, b/", "several-paths", 2, "line of its own"),
     (ALL + "Disallow: /a/ /b/", "several-paths", 2, "line of its own"),
     (ALL + "Disallow: /a,/b", "several-paths", 2, "line of its own"),
     ("User-agent: * Disallow: /", "several-directives", 1, "Disallow is on the same line"),
@@ -77,6 +83,60 @@ def test_each_mistake(body, code, line, words):
     assert words in f"{finding.problem} {finding.effect} {finding.fix}"
 
 
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("shop.example/admin/", "/admin/"),
+        ("shop.tea/admin/", "/admin/"),
+        ("www.shop.tea", "/"),
+        ("localhost:8000/admin", "/admin"),
+        ("shop.example?x=1", "/?x=1"),
+        ("https://shop.example?x=1", "/?x=1"),
+        ("https://shop.example$", "/$"),
+        ("HTTP://*.shop.example:81/a*", "/a"),
+        ("//shop.example/admin/", "/admin/"),
+        ("//shop.example?x=1", "/?x=1"),
+        ("index.php/admin", "/index.php/admin"),
+        ("index.php?x=1", "/index.php?x=1"),
+        ("backup.zip", "/backup.zip"),
+        ("v1.2/", "/v1.2/"),
+        (".pdf", "/*.pdf$"),
+        (".pdf$", "/*.pdf$"),
+        (".tar.gz", "/*.tar.gz$"),
+        (".php?id=", "/*.php?id="),
+        (r".*\.pdf$", "*.pdf$"),
+        (".git/", "/.git/"),
+        (".env", "/.env"),
+        ("./admin/", "/admin/"),
+        ('"/admin/"', "/admin/"),
+        ("\\admin\\", "/admin/"),
+        ("/admin/\u200b", "/admin/"),
+        ("/admin/ \u3000", "/admin/"),
+        ("\xa0/admin/", "/admin/"),
+        ("shop.example/admin/\ufeff", "/admin/"),
+        ("\xa0", ""),
+        ("a" * 200, "/" + "a" * 200),
+    ],
+)
+def test_a_fix_gives_the_path_that_was_meant(written, meant):
+    [finding] = found(f"{ALL}Disallow: {written}")
+    assert finding.fix == f"Write Disallow: {meant}".strip()
+    assert found(f"{ALL}Disallow: {meant}") == []
+
+
+def test_a_no_break_space_is_found_in_latin_1_too():
+    assert found(ALL.encode() + b"Disallow: /a\xa0")[0].fix == "Write Disallow: /a"
+
+
+def test_a_groups_missing_rules_come_all_at_once():
+    general = "Disallow: /a\nDisallow: /b/\nAllow: /b/open\nAllow: /free\nDisallow: /*.pdf$\n"
+    body = f"{ALL}{general}User-agent: Foo\nDisallow: /a\n"
+    [finding] = found(body)
+    assert finding.missing == ("Disallow: /b/", "Allow: /b/open", "Disallow: /*.pdf$")
+    assert "line 6 (Disallow: /*.pdf$)" in finding.problem
+    assert found(body + "\n".join(finding.missing)) == []
+
+
 def test_every_code_has_a_test():
     assert set(CATALOGUE) - {case[1] for case in CASES} == {"not-at-root", "needs-rfc-9309"}
 
@@ -104,8 +164,10 @@ def test_newer_syntax_earns_one_note():
         ALL + "Disallow: /\nUser-agent: Friend\nDisallow:",
         ALL + "Disallow: /a\nUser-agent: Foe\nDisallow: /",
         ALL + "Disallow: /a\nUser-agent: Friend\nAllow: /a",
-        ALL
-        + "Disallow: /a\nDisallow: /a/b\nAllow: /a/b/c\nDisallow: /my file\nDisallow: /wiki/Sitemap:All",
+        ALL + "Disallow: /a\nDisallow: /a/b\nAllow: /a/b/c",
+        ALL + "Disallow: /my file\nDisallow: /wiki/Sitemap:All\nDisallow: /shop.example/",
+        ALL + "Disallow: //\nDisallow: /*//\nDisallow: /a # why\nDisallow: /b# why",
+        ALL + "Disallow: /می\u200cخواهم\nDisallow: /*?to=https://a.example/",
     ],
 )
 def test_sound_files_are_left_alone(body):

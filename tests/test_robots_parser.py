@@ -203,7 +203,8 @@ def test_explanations():
     assert why.rule == Rule(4, False, "/a/*.é")
     assert [rule.line for rule in why.beaten] == [3, 2, 5]
     assert str(why) == (
-        "disallowed: line 4 (Disallow: /a/*.é) in the group for * beats line 3 (Allow: /a) and 2 other rules"
+        "disallowed: line 4 (Disallow: /a/*.é) in the group for * "
+        "beats line 3 (Allow: /a) and 2 other rules"
     )
     assert str(rules.refusal("/b")) == "Disallow: /"
     assert rules.refusal("/a") is None
@@ -260,7 +261,8 @@ def test_300_rules_weigh_under_20_kb():
 
 
 def test_nothing_heavy_is_imported():
-    code = "import sys, crawler.robots; print({'aiohttp', 'asyncio', 'msgspec', 'rich'} & set(sys.modules))"
+    heavy = {"aiohttp", "asyncio", "msgspec", "rich"}
+    code = f"import sys, crawler.robots; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

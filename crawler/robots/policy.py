@@ -23,6 +23,10 @@ class Rule:
     def __str__(self) -> str:
         return f"{'Allow' if self.allow else 'Disallow'}: {printable(self.pattern)}"
 
+    @property
+    def cited(self) -> str:
+        return f"line {self.line} ({shorten(str(self), 120)})"
+
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
@@ -42,13 +46,13 @@ class Explanation:
             if path_of(self.url) == ROBOTS_TXT:
                 return "robots.txt itself is always allowed"
             return f"no rule for {self.group} matches" if self.group else "no group applies"
-        reason = f"{_cite(self.rule)} in the group for {self.group}"
+        reason = f"{self.rule.cited} in the group for {self.group}"
         if self.assumed:
             cause = "the file has too many wildcard rules to try on this URL"
             return f"{reason} is taken to match, as {cause}"
         if self.beaten:
             more = f" and {counted(len(self.beaten) - 1, 'other rule')}" if self.beaten[1:] else ""
-            reason += f" beats {_cite(self.beaten[0])}{more}"
+            reason += f" beats {self.beaten[0].cited}{more}"
         return reason
 
     def __str__(self) -> str:
@@ -173,7 +177,3 @@ def ranked(rule: lines.Line) -> Ranked:
 
 def rule_of(entry: Entry) -> Rule:
     return Rule(-entry[1], entry[2], lines.text(entry[3]))
-
-
-def _cite(rule: Rule) -> str:
-    return f"line {rule.line} ({shorten(str(rule), 120)})"

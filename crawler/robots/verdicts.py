@@ -1,4 +1,4 @@
-"""Agents and URLs as a person types them, and the verdict for each pair: what `test` and `serve` both show."""
+"""Agents and URLs as a person types them, and the verdict for each pair."""
 
 import re
 from dataclasses import asdict, dataclass
@@ -7,6 +7,11 @@ from math import isfinite
 from crawler.errors import JobError
 from crawler.model import urls
 from crawler.robots import Explanation, RobotsTxt, lines
+
+# A comma with no space beside it joins a token to its fallback, so it parts nothing.
+_BETWEEN_AGENTS = re.compile(r"[;\n]|,(?!\S)|(?<!\S),")
+_BETWEEN_URLS = re.compile(r"[,;]\s|\s(?=/|https?://)|\n", re.IGNORECASE)
+_BETWEEN_PATHS = re.compile(r",(?=/|https?://)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,21 +39,54 @@ def judge(robots: RobotsTxt, agent: str, url: str) -> Verdict:
     return Verdict(agent, url, policy.explain(target), policy.delay, policy.usage(target))
 
 
+def agents_in(text: str, spaces: bool = False) -> list[str]:
+    """The agents in a list such as `Googlebot, GPTBot`. With `spaces`, those part them too."""
+    if "(" in text:  # a whole User-Agent header, which `tokens_of` will refuse as one
+        return [text.strip()]
+    agents = [agent.strip() for agent in _BETWEEN_AGENTS.split(text)]
+    return " ".join(agents).split() if spaces else list(filter(None, agents))
+
+
+def urls_in(text: str) -> list[str]:
+    """The URLs in a list such as `/a, /admin/`. A space or a comma within one URL stays."""
+    found = []
+    for part in _BETWEEN_URLS.split(text):
+        paths, mark, query = part.strip().partition("?")
+        *first, last = _BETWEEN_PATHS.split(paths)
+        found += [*first, last + mark + query]
+    return list(filter(None, found))
+
+
 def tokens_of(agent: str) -> list[str]:
     """A product token, and after commas the tokens that it falls back to."""
     tokens = []
-    for part in map(str.strip, agent.split(",")):
+    for part in agent.split(","):
         token = lines.token(part)
         if not token or not re.fullmatch(r"(/[\w.]+)?", part[len(token) :]):
             raise JobError(
-                f"{agent!r} is not a product token; give the crawler's name alone, such as Googlebot"
+                f"{agent!r} is not a product token; "
+                "give the crawler's name alone, such as Googlebot"
             )
         tokens.append(token)
     return tokens
 
 
+def doubt_about(agent: str) -> str | None:
+    """A warning if a fallback may have been meant as a list, as `Googlebot,GPTBot` is."""
+    first, *others = agent.split(",")
+    if all(first.lower().startswith(other.lower()) for other in others):
+        return None
+    return (
+        f"{agent} is read as one crawler, {first}, that falls back to {' and then '.join(others)}. "
+        "To test each, put a space after the comma."
+    )
+
+
 def absolute(url: str, origin: str = "https://example.com") -> str:
-    """The URL as a crawler would request it. A bare word is refused, since page.html could be a path or a domain."""
+    """The URL as a crawler would request it.
+
+    A bare word is refused, since page.html could be a path or a domain.
+    """
     if not url.startswith("/") and "://" not in url:
         raise JobError(f"{url!r} is not a path or a URL; start it with / or https://")
     try:

@@ -1,7 +1,13 @@
-"""The server behind `crawler robots serve`: one page on loopback, which posts its text here to have it judged."""
+"""The server behind `crawler robots serve`: one page on loopback, which posts its text here.
+
+The page keeps the text. A byte that is not UTF-8 travels in it as a lone surrogate, as in Python's
+`surrogateescape`, so the file that is judged here is byte for byte the one that it downloads.
+"""
 
 import json
+import re
 from dataclasses import asdict
+from hashlib import sha256
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
@@ -10,9 +16,9 @@ from itertools import islice, product
 from crawler.errors import JobError
 from crawler.robots import MOST_BYTES, RobotsTxt
 from crawler.robots.lint import lint
-from crawler.robots.verdicts import judge
+from crawler.robots.verdicts import agents_in, doubt_about, judge, urls_in
 
-_EXAMPLE = b"""User-agent: *
+EXAMPLE = b"""User-agent: *
 Disallow: /private/
 Allow: /private/press/
 Disallow: /*.pdf$
@@ -27,22 +33,24 @@ _FILES = {
     "/": ("page.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
     "/page.js": ("page.js", "text/javascript"),
+    "/file.js": ("file.js", "text/javascript"),
 }
 _ONLY_OURS = (
     "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 _MOST_POSTED = 16 * MOST_BYTES
 _MOST_VERDICTS = 1000
+_HALF_PAIR = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # the surrogates that stand for no byte
 
 
-def check(text: str, agents: str, urls: str) -> dict[str, object]:
-    """All that the page shows for what is in its three boxes."""
-    body = text.encode(errors="surrogatepass")
+def check(text: str, agents: str, urls: str, source: str | None = None) -> dict[str, object]:
+    """All that the page shows for what is in its three boxes. `source` is the file's own URL."""
+    body = _HALF_PAIR.sub("\ufffd", text).encode(errors="surrogateescape")
     robots = RobotsTxt.parse(body)
-    pairs = product(
-        filter(None, map(str.strip, urls.splitlines())), agents.replace(", ", ",").split() or ["*"]
-    )
-    verdicts, problems = [], []
+    named = agents_in(agents, spaces=True) or ["*"]
+    pairs = product(urls_in(urls), named)
+    verdicts = []
+    problems = list(filter(None, map(doubt_about, named)))
     for url, agent in islice(pairs, _MOST_VERDICTS):
         try:
             verdicts.append(judge(robots, agent, url).as_json())
@@ -53,14 +61,21 @@ def check(text: str, agents: str, urls: str) -> dict[str, object]:
     return {
         "verdicts": verdicts,
         "problems": list(dict.fromkeys(problems)),
-        "findings": list(map(asdict, lint(body))),
+        "findings": list(map(asdict, lint(body, source))),
     }
 
 
 class Playground(ThreadingHTTPServer):
-    def __init__(self, port: int, start: bytes | None = None) -> None:
+    """Serves the page, which opens with the file `start`, and shows any `notice` above it."""
+
+    def __init__(
+        self, port: int, start: bytes = EXAMPLE, source: str | None = None, notice: str = ""
+    ) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
-        self.start = _EXAMPLE if start is None else start
+        self.start = start
+        self.source = source
+        # By the digest, a tab knows whether the text that it kept was made from this file.
+        self.about = {"digest": sha256(start).hexdigest(), "notice": notice}
         self.url = f"http://127.0.0.1:{self.server_port}/"
 
 
@@ -79,6 +94,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         if self.path == "/start":
             self._send(self.server.start, "text/plain")
+        elif self.path == "/about":
+            self._send(json.dumps(self.server.about).encode(), "application/json")
         elif self.path in _FILES:
             name, kind = _FILES[self.path]
             self._send(files(__name__).joinpath(name).read_bytes(), kind)
@@ -98,10 +115,11 @@ class _Handler(BaseHTTPRequestHandler):
             return self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
         try:
             posted = json.loads(self.rfile.read(int(length)))
-            boxes = [str(posted[name]) for name in ("text", "agents", "urls")]
+            text, agents, urls = [str(posted[name]) for name in ("text", "agents", "urls")]
         except (ValueError, KeyError, TypeError):
             return self.send_error(HTTPStatus.BAD_REQUEST)
-        return self._send(json.dumps(check(*boxes)).encode(), "application/json")
+        answer = check(text, agents, urls, self.server.source)
+        return self._send(json.dumps(answer).encode(), "application/json")
 
     def _send(self, body: bytes, kind: str) -> None:
         self.send_response(HTTPStatus.OK)

@@ -6,7 +6,8 @@ from typing import Literal
 from crawler.robots.lines import text
 from crawler.support.text import printable, shorten
 
-# An error: a line does not do what it says. A warning: it probably does not do what was meant. A note: no harm.
+# An error: a line does not do what it says. A warning: it probably does not do what was meant.
+# A note: no harm.
 Level = Literal["error", "warning", "note"]
 LEVELS: tuple[Level, ...] = ("error", "warning", "note")
 
@@ -20,6 +21,7 @@ class Finding:
     effect: str
     fix: str
     also: tuple[int, ...] = ()  # later lines with a finding of this code
+    missing: tuple[str, ...] = ()  # rules that the fix adds, each as a line to copy
 
 
 # Each code's level, problem, effect and fix.
@@ -116,9 +118,34 @@ CATALOGUE: dict[str, tuple[Level, str, str, str]] = {
     ),
     "full-url": (
         "error",
-        "{value} is a full URL, not a path.",
+        "{value} is a site's address, not a path.",
         "The rule matches nothing.",
         "Write {field}: {path}",
+    ),
+    "no-scheme": (
+        "error",
+        "{value} starts with a host's name, not with a path.",
+        "The rule matches only paths that start with two slashes and that name.",
+        "Write {field}: {path}",
+    ),
+    "double-slash": (
+        "warning",
+        "{value} starts with two slashes.",
+        "The rule matches only paths that do so too.",
+        "Write {field}: {path} or, if {first} is the site's name, {field}: {rest}",
+    ),
+    "invisible": (
+        "error",
+        "{value} holds an invisible character, {character}.",
+        "It is read as part of the address, so the line misses what it seems to name.",
+        "Write {field}: {path}",
+    ),
+    "fragment": (
+        "warning",
+        "The # in {written} starts a comment.",
+        "The line is read as {field}: {value}",
+        "Crawlers never send a URL's #part, so no rule can name it. "
+        "Remove the rule, or put a space before a comment.",
     ),
     "no-leading-slash": (
         "error",
@@ -159,8 +186,10 @@ CATALOGUE: dict[str, tuple[Level, str, str, str]] = {
     "shared-group": (
         "warning",
         "{agent} shares a group with {earlier}, though {between} stands between them.",
-        "Only Allow or Disallow ends a run of User-agent lines, so the rules below bind {earlier} too.",
-        "To part them, put an empty Disallow: under line {line}. If they belong together, make the lines adjacent.",
+        "Only Allow or Disallow ends a run of User-agent lines, "
+        "so the rules below bind {earlier} too.",
+        "To part them, put an empty Disallow: under line {line}. "
+        "If they belong together, make the lines adjacent.",
     ),
     "merged-groups": (
         "note",
@@ -170,7 +199,7 @@ CATALOGUE: dict[str, tuple[Level, str, str, str]] = {
     ),
     "inherits-nothing": (
         "warning",
-        "The group for {agent} lacks rules that * has, such as line {line} ({rule}).",
+        "The group for {agent} lacks {count} that * has: {cited}.",
         "A named group inherits nothing from *, so {agent} may fetch those URLs.",
         "Repeat the rules that should bind {agent} in its group.",
     ),
@@ -201,12 +230,15 @@ CATALOGUE: dict[str, tuple[Level, str, str, str]] = {
 }
 
 
+_UNCUT = ("path", "rest", "cited")  # a fix that was cut short would be a wrong one
+
+
 def finding(code: str, at: int, **details: object) -> Finding:
     """Details may come from the file, so they are cut short and made printable."""
     level, *templates = CATALOGUE[code]
-    shown = {
-        key: printable(shorten(text(detail) if isinstance(detail, bytes) else str(detail), 100))
-        for key, detail in details.items()
-    }
-    problem, effect, fix = (template.format_map(shown) for template in templates)
+    shown = {}
+    for key, detail in details.items():
+        words = text(detail) if isinstance(detail, bytes) else str(detail)
+        shown[key] = printable(shorten(words, 4000 if key in _UNCUT else 100))
+    problem, effect, fix = (template.format_map(shown).strip() for template in templates)
     return Finding(at, level, code, problem, effect, fix)

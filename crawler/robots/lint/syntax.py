@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from crawler.robots import lines, signals
 from crawler.robots.lint.findings import Finding, finding
+from crawler.robots.lint.values import check_path, first_unseen, visible
 
 _KNOWN = sorted(set(lines.FIELDS.values()))
 _OTHERS = (b"host", b"clean-param", b"visit-time", b"license", b"acap-")
@@ -21,8 +22,6 @@ _DIRECTIVE = re.compile(
     rb"(?i:(?:^|(?<=[\s,;*]))(%b)\s*:|(user-agent|disallow|allow|sitemap): )"
     % "|".join(_KNOWN).encode()
 )
-_FULL_URL = re.compile(rb"/?https?://[^/]*(.*)|www\.[^/]+(/.*)", re.IGNORECASE)
-_SECOND_PATH = re.compile(rb"\s[/*]|[,;]\s*/.")
 _CRAWLER = re.compile(
     r"compatible; ?(?!MSIE)([\w-]+)|\b([\w-]{1,40}(?:bot|spider|crawler))\b", re.IGNORECASE
 )
@@ -39,23 +38,43 @@ def check_line(line: lines.Line, written: bytes) -> Iterator[Finding]:
     elif not written.lstrip()[len(name) :].lstrip().startswith(b":"):
         yield finding("missing-colon", number, field=title, value=value)
 
-    if second := _DIRECTIVE.search(value):
+    second = _DIRECTIVE.search(value)
+    if second:
         yield finding("several-directives", number, name=second[1] or second[2])
     elif field == "user-agent":
         yield from _check_agent(number, lines.text(value))
     elif field in ("allow", "disallow"):
-        yield from _check_path(number, title, value)
+        yield from _check_rule(number, title, value, written)
     elif field == "sitemap":
-        if value and not value.lower().startswith((b"http://", b"https://")):
-            yield finding("relative-sitemap", number, value=value)
-    elif not (
-        signals.in_robots(value)[1]
-        if field.startswith("content-")
-        else lines.seconds(field, value) is not None
-    ):
-        yield finding(
-            "bad-value", number, field=title, value=value or "Nothing", example=_EXAMPLES[field]
-        )
+        yield from _check_sitemap(number, lines.text(value))
+    elif not _is_understood(field, value):
+        shown = value or "Nothing"
+        yield finding("bad-value", number, field=title, value=shown, example=_EXAMPLES[field])
+
+
+def _check_rule(number: int, field: str, value: bytes, written: bytes) -> Iterator[Finding]:
+    before, mark, comment = written.partition(b"#")
+    if mark and value and before.endswith(value) and not comment[:1].isspace():
+        # Told alone, since a fix for the rest of the line would close far more than was meant.
+        whole = value + mark + comment
+        yield finding("fragment", number, field=field, value=value, written=whole)
+    else:
+        yield from check_path(number, field, value)
+
+
+def _check_sitemap(number: int, value: str) -> Iterator[Finding]:
+    shown = visible(value)
+    if shown != value:
+        details = {"field": "Sitemap", "value": value, "path": shown}
+        yield finding("invisible", number, character=first_unseen(value), **details)
+    elif value and not value.lower().startswith(("http://", "https://")):
+        yield finding("relative-sitemap", number, value=value)
+
+
+def _is_understood(field: str, value: bytes) -> bool:
+    if field.startswith("content-"):
+        return bool(signals.in_robots(value)[1])
+    return lines.seconds(field, value) is not None
 
 
 def _unknown(number: int, name: bytes) -> Finding:
@@ -63,7 +82,8 @@ def _unknown(number: int, name: bytes) -> Finding:
         return finding("noindex", number, name=name)
     if name.lower().startswith(_OTHERS):
         return finding("other-field", number, name=name)
-    if field := _meant(lines.text(name[:30]).lower()):
+    field = _meant(lines.text(name[:30]).lower())
+    if field:
         return finding("unreadable-field", number, name=name, field=field.capitalize())
     return finding("unknown-field", number, name=name or "An empty name")
 
@@ -71,35 +91,19 @@ def _unknown(number: int, name: bytes) -> Finding:
 @lru_cache(maxsize=256)
 def _meant(name: str) -> str | None:
     for guess in (name, *name.split()[:1]):
-        if close := get_close_matches(guess, _KNOWN, n=1, cutoff=0.75):
+        close = get_close_matches(guess, _KNOWN, n=1, cutoff=0.75)
+        if close:
             return close[0]
     return None
 
 
 def _check_agent(number: int, value: str) -> Iterator[Finding]:
     token = lines.token(value)
-    if token.lower() == "mozilla" != value.lower() or re.match(r"[\w-]+/\S+ +\(", value):
+    is_browser = token.lower() == "mozilla" and token != value
+    if is_browser or re.match(r"[\w-]+/\S+ +\(", value):
         named = _CRAWLER.search(value)
         guess = (named[1] or named[2]) if named else "ExampleBot"
         yield finding("header-as-token", number, value=value, token=token, guess=guess)
     elif not token or not re.fullmatch(r"(/[\w.]*)?", value[len(token) :]):  # a version is harmless
         named_as = f"only {token}" if token else "no crawler"
         yield finding("invalid-token", number, value=value or "An empty value", token=named_as)
-
-
-def _check_path(number: int, field: str, value: bytes) -> Iterator[Finding]:
-    if url := _FULL_URL.match(value):
-        yield finding("full-url", number, field=field, value=value, path=url[1] or url[2] or "/")
-    elif value and not value.startswith((b"/", b"*")):
-        path = (b"/*" if value.startswith((b"?", b"&")) else b"/") + value
-        yield finding("no-leading-slash", number, field=field, value=value, path=path)
-    elif _SECOND_PATH.search(value):
-        yield finding("several-paths", number, field=field, value=value)
-    elif b"$" in value[:-1]:
-        yield finding("inner-dollar", number, value=value)
-    elif value.endswith(b"*"):
-        yield finding(
-            "final-star", number, field=field, value=value, path=value.rstrip(b"*") or "/"
-        )
-    if lines.text(value).encode() != value:
-        yield finding("not-utf-8", number, value=value)
