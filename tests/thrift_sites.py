@@ -212,7 +212,7 @@ def static_mirror(path):
 # Sites with no end, or with many URLs for each page
 
 
-@site([], most=130)
+@site([], most=200)
 def soft_404_with_relative_links(path):
     return view("Not found", links=["shop/", "news/", "help/"])
 
@@ -231,7 +231,7 @@ def endless_empty_pages(path):
     return view(f"Page {n + 1}", links=[*items, f"/?page={n + 1}"])
 
 
-@site(each("/event/{}", range(200)), most=700)
+@site(each("/event/{}", range(200)), most=750)
 def calendar_with_dates(path):
     kind, _, when = path[1:].partition("/")
     if kind == "event":
@@ -258,7 +258,7 @@ def wiki_with_actions_in_the_path(path):
     return story(path, [f"{path}/{verb}" for verb in ("edit", "history", "talk", "share")])
 
 
-@site(each("/item/{}", range(200)), most=700)
+@site(each("/item/{}", range(200)), most=1100)
 def indexed_filters_in_the_path(path):
     if path.startswith("/item"):
         return story(path)

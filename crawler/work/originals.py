@@ -1,12 +1,12 @@
 """Which page of a host was the first to have a content.
 
 The store knows them all, but is too slow to ask for each page. So memory holds the latest ones,
-and a filter of fixed size that says whether an older one may exist.
+and a filter of fixed size that says whether an older one may exist. A content is a number that no
+two hosts share.
 """
 
 from itertools import islice
 from typing import TYPE_CHECKING
-from zlib import crc32
 
 from crawler.model.queued import QueuedUrl
 from crawler.store import thrift as stored
@@ -23,6 +23,7 @@ class Originals:
     def __init__(self, journal: "Journal") -> None:
         self._journal = journal
         self._recent: dict[int, str] = {}
+        self._recalled: dict[str, int] = {}  # by URL, those of them that this run has not visited
         self._older: bytearray | None = None
 
     async def recall(self, host: str) -> None:
@@ -31,32 +32,46 @@ class Originals:
         while True:
             rows = await self._journal.look_up(stored.originals_of, host, after, _STEP)
             for _, content, url in rows:
+                self._recalled[url] = content
                 self._remember(content, url)
             if len(rows) < _STEP:
                 return
             after = rows[-1][0]
 
-    async def first_with(self, host: str, queued: QueuedUrl, fingerprint: int) -> str | None:
-        """The URL that had this content first, which may be this one on an earlier visit.
-
-        None if the content is new. This URL is then its original.
-        """
-        content = fingerprint ^ crc32(host.encode())
+    async def find(self, content: int) -> str | None:
         first = self._recent.get(content)
         if first is None and self._may_be_older(content):
             found = await self._journal.look_up(stored.original_with, content)
             first = found or self._recent.get(content)  # a twin may have come in the meantime
-        self._remember(content, first or queued.url)
-        if first is None or (first == queued.url and queued.digest is None):
-            self._journal.also_commit(stored.keep_originals, (queued.id, content))
-        elif first != queued.url:
-            self.withdraw(queued)
         return first
 
-    def withdraw(self, queued: QueuedUrl) -> None:
-        """A page that an earlier visit found is now gone, or is a copy."""
-        if queued.digest is not None:
+    async def claim(self, content: int, queued: QueuedUrl) -> str | None:
+        """The other URL that had this content first. If there is none, this one is its original."""
+        before = self._forget_last_visit(queued)
+        first = await self.find(content)
+        # When a list moves down by a page, the second page has what the first once had.
+        may_have_moved = before is not None and first in self._recalled
+        if first not in (None, queued.url) and not may_have_moved:
+            self.withdraw(queued)
+            return first
+        self._remember(content, queued.url)
+        if content != before:
+            self._journal.also_commit(stored.keep_originals, (queued.id, content))
+        return None
+
+    def withdraw(self, queued: QueuedUrl, content: int | None = None) -> None:
+        """A URL is no original: of the `content` that it has just claimed, or of any before."""
+        self._forget_last_visit(queued)
+        if content is not None and self._recent.get(content) == queued.url:
+            del self._recent[content]
+        if content is not None or queued.digest is not None:
             self._journal.also_commit(stored.keep_originals, (queued.id, None))
+
+    def _forget_last_visit(self, queued: QueuedUrl) -> int | None:
+        before = self._recalled.pop(queued.url, None)
+        if before is not None and self._recent.get(before) == queued.url:
+            del self._recent[before]
+        return before
 
     def _remember(self, content: int, url: str) -> None:
         self._recent[content] = url
@@ -65,7 +80,7 @@ class Originals:
         if self._older is None:
             self._older = bytearray(_FILTER_BITS // 8)
         for old in list(islice(self._recent, _MOST_RECENT // 4)):
-            del self._recent[old]
+            self._recalled.pop(self._recent.pop(old), None)
             for bit in _bits(old):
                 self._older[bit >> 3] |= 1 << (bit & 7)
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from typing import TYPE_CHECKING
+from zlib import crc32
 
 from crawler.job.model import Job
 from crawler.job.scope import PASSED_OVER, Scope
@@ -38,6 +39,7 @@ class Thrift:
         self._scope = scope
         self._journal = journal
         self._exhaustive = job.scope.exhaustive
+        self._drops_copies = not job.output.copies
         self._seed_hosts = {urls.host_of(seed) for seed in job.seeds}
         self._examiner = findings.Examiner()
         self._originals = Originals(journal)
@@ -68,8 +70,15 @@ class Thrift:
         learned = _learned(host)
         if learned.known_to != self._run:
             await self._recall(host, learned)
-        first = await self._originals.first_with(host.name, queued, page.fingerprint)
-        if first is not None and first != queued.url:
+        content = _content(host, page)
+        if "noindex" not in page.directives:
+            page.duplicate_of = await self._originals.claim(content, queued)
+            return
+        # A print view may be the copy of a page, but must never become that page's original.
+        first = await self._originals.find(content)
+        if first is None or first == queued.url:
+            page.duplicate_of = await self._originals.claim(~content, queued)
+        else:
             page.duplicate_of = first
 
     async def _recall(self, host: Host, learned: Learned) -> None:
@@ -86,7 +95,10 @@ class Thrift:
         learned = _learned(host)
         if page is None:
             self._originals.withdraw(queued)
-        elif not learned.wary and not page.duplicate_of and findings.is_file(page):
+        elif self._drops_copies and page.body and not (outcome.records or page.duplicate_of):
+            # It is not in the output, so a later page with its content must be.
+            self._originals.withdraw(queued, _content(host, page))
+        if page and not learned.wary and not page.duplicate_of and findings.is_file(page):
             learned.note_file()  # the short way for static sites
             return
         is_revisit = queued.digest is not None
@@ -164,6 +176,10 @@ class Thrift:
         own = [route.patterns for route in self._hooks.by_pattern]
         own += [extractor.patterns for extractor in self._extractors]
         return any(patterns.match(url) not in _EVERYTHING for patterns in own)
+
+
+def _content(host: Host, page: Page) -> int:
+    return page.fingerprint ^ crc32(host.name.encode())
 
 
 def _learned(host: Host) -> Learned:

@@ -1,0 +1,79 @@
+"""The learning by itself, on generated sites: no real page is lost, and every site ends."""
+
+import pytest
+import thrift_sites
+from thrift_sites import SITES, name
+from thrift_world import World
+
+from crawler.model.queued import QueuedUrl
+from crawler.thrift.learning import Finding, Learned
+from crawler.thrift.shapes import Vocabulary
+
+
+@pytest.mark.parametrize("site", SITES)
+def test_a_site_ends_with_every_real_page(site):
+    answer, real, most = SITES[site]
+    world = World(answer, lag=3).crawl()
+    assert real - set(world.requests) == set()
+    assert len(world.requests) <= most
+
+
+@pytest.mark.parametrize(
+    "site", ["calendar_with_dates", "behind_600_pages_that_list_known_items", "one_figure"]
+)
+def test_restarts_change_little(site):
+    answer, real, most = SITES[site]
+    world = World(answer, restart_every=310).crawl()
+    assert real - set(world.requests) == set()
+    assert len(world.requests) <= most
+
+
+def test_sessions_of_an_unknown_name_hide_no_page():
+    world = World(thrift_sites.unknown_sessions).crawl()
+    assert len({path.partition("?")[0] for path in world.requests}) == 201
+    assert len(world.requests) < 500
+
+
+def test_what_pays_goes_first():
+    answer, real, _ = SITES["wiki_with_actions_in_the_path"]
+    world = World(answer, settings={"scope": {"exhaustive": True}}).crawl()
+    assert len(world.requests) == 1001
+    assert real <= set(world.requests[:210])
+
+
+def test_a_reason_names_the_pattern_and_the_evidence():
+    world = World(thrift_sites.calendar_with_dates).crawl()
+    reason = next(row.reason for row in world.passed_over if "/month/" in row.queued.url)
+    assert reason.startswith("/month/{n}: 150 in a row of this pattern brought nothing new")
+
+
+def shapes_after(targets):
+    vocabulary = Vocabulary()
+    for target in targets:
+        vocabulary.shape(target, counting=True)
+    return {vocabulary.shape(target).name for target in targets}
+
+
+@pytest.mark.parametrize(
+    ("forms", "patterns"),
+    [
+        (["/tea/{word}.html"], {"/tea/*.html"}),
+        (["/{word}/edit", "/{word}/history"], {"/*/edit", "/*/history"}),
+        (["/day/2020-01-{n}", "/event/{n}"], {"/day/{n}", "/event/{n}"}),
+        (["/w/Talk:{word}", "/w/{word}"], {"/w/Talk:*", "/w/*"}),
+        (["/?id={word}&do=edit", "/?do=show&id={word}"], {"/?do=edit&id=*", "/?do=show&id=*"}),
+    ],
+)
+def test_words_that_recur_become_part_of_a_pattern(forms, patterns):
+    targets = [form.format(word=name(n), n=n) for n in range(60) for form in forms]
+    assert shapes_after(targets) == patterns
+
+
+def test_what_is_learned_is_bounded():
+    learned = Learned()
+    for n in range(6000):
+        url = f"http://site.example/{name(n // 15)}/{name(n)}?{name(n // 3)}=x"
+        queued = QueuedUrl(1, n, url, 1, "http://site.example/")
+        learned.note(queued, learned.place(queued, counting=True), Finding.COPY, [])
+    assert len(learned.dump()) < 100_000
+    assert Learned.load(learned.dump()) == learned
