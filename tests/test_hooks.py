@@ -294,3 +294,38 @@ def test_the_typed_keywords_are_the_jobs_settings():
         if field.name in ("agent", "scope", "politeness", "limits", "network"):
             names.update(field.type.__struct_fields__)
     assert set(typing.get_type_hints(Settings)) == names
+
+
+KILLED = """
+import json, os
+from crawler import Crawler
+job = Crawler()
+
+@job.on("/p*")
+async def product(page):
+    number = int(page.url.rpartition("/p")[2])
+    page.emit({"sku": str(number // 2)}, key=number // 2)
+    page.count("products")
+
+@job.on_record
+async def clean(record):
+    return {"sku": int(record["sku"])}
+
+@job.sink
+def store(changes):
+    lines = "".join(json.dumps(change.record) + "\\n" for change in changes)
+    os.write(os.open("sunk.jsonl", os.O_WRONLY | os.O_APPEND | os.O_CREAT), lines.encode())
+"""
+
+
+def test_keys_counters_and_a_sink_come_through_kills_exact(serve, folder, state):
+    site = serve({"/": page(*numbered(200))})
+    (folder.path / "job.py").write_text(KILLED)
+    folder.job(site.url(), handlers="job.py", politeness={"delay": 0.005}, **state)
+    for requests in (40, 90, 150):
+        folder.start().until(lambda requests=requests: len(site.pages) >= requests).kill()
+    ending = folder.run()
+    assert "Counted  products (200)" in ending.err
+    assert sorted(record["sku"] for record in folder.records()) == list(range(100))
+    first_times = dict.fromkeys(record["sku"] for record in folder.records("sunk.jsonl"))
+    assert list(first_times) == [record["sku"] for record in folder.records()]

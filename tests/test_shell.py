@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from web import answer, html, least_gap, page
+from web import answer, html, least_gap, moved, page
 
 
 def test_get_prints_each_value_of_a_url_or_a_file(serve, folder):
@@ -59,3 +59,12 @@ def test_markdown_stays_under_the_seeds_path(serve, folder, seed, more, wanted):
     assert folder.run("run", site.url(seed), "--delay", "0", "--markdown", "md", *more).code == 0
     assert sorted(site.pages) == wanted
     assert sorted(path.name for path in folder.path.iterdir()) == ["md", "md.state"]
+
+
+def test_markdown_follows_a_seed_to_its_new_folder_also_after_a_stop(serve, folder):
+    routes = {"/stable/": moved("/v2/"), "/v2/": page("a", "/v1/"), "/v2/a": page("b", "/blog")}
+    site = serve(routes)
+    words = ["run", site.url("/stable/"), "--delay", "0", "--markdown", "md"]
+    folder.run(*words, "--pages", "1")
+    folder.run(*words)
+    assert site.pages == ["/stable/", "/v2/", "/v2/a", "/v2/b"]

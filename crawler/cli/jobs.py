@@ -12,9 +12,8 @@ from typing import Any
 
 from crawler.cli import SETTING_FLAGS
 from crawler.errors import JobError
-from crawler.job import load
+from crawler.job import folders, load
 from crawler.job.model import Job
-from crawler.model import urls
 from crawler.store import open_store
 from crawler.store.database import Database
 
@@ -47,28 +46,8 @@ def job_to_run(options: argparse.Namespace, beneath: Mapping[str, Any]) -> Job:
         raise JobError("give a job file or a URL, as in: crawler run https://example.com/")
     has_own_scope = job.scope.include or job.scope.hosts or job.handlers or job.seeds_file
     if job.output.markdown and not has_own_scope:
-        job.scope.include = _under(job.seeds)
+        job.scope.include = folders.patterns_under(job.seeds)
     return job
-
-
-def _under(seeds: list[str]) -> list[str]:
-    """Patterns for what lies under the seeds' paths, or none if that is everything.
-
-    A seed is a page in its folder. But /docs, alone at the top, is taken for a folder itself.
-    """
-    patterns = []
-    for seed in seeds:
-        path = urls.target_of(seed).partition("?")[0]
-        folder, _, name = path.rpartition("/")
-        if not folder and name and "." not in name:
-            folder = path
-        if not folder and len(seeds) == 1:
-            return []
-        # With one seed, the host may change by its redirect. With more, each keeps to its own.
-        site = urls.origin_of(seed).partition("//")[2].removeprefix("www.")
-        host = "" if len(seeds) == 1 else f"http*{site}"
-        patterns += [f"{host}{folder}/*", f"{host}{folder or '/'}"]
-    return patterns
 
 
 def job_to_ask(word: str) -> Job:

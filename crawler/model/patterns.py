@@ -24,6 +24,9 @@ class Patterns:
     def __bool__(self) -> bool:
         return bool(self._compiled)
 
+    def extend(self, patterns: Iterable[Pattern]) -> None:
+        self._compiled += [(pattern, *_compile(pattern, "pattern")) for pattern in patterns]
+
     def match(self, url: str) -> str | None:
         """The first pattern that matches, as it was written."""
         for pattern, regex, whole in self._compiled:

@@ -5,6 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from crawler.fetch.cookies import Jar
+from crawler.job import folders
 from crawler.job.model import Job
 from crawler.job.scope import Scope
 from crawler.model import urls
@@ -72,6 +73,8 @@ class Following:
         if "nofollow" in page.directives and self._scope.heeds_nofollow(urls.host_of(page.url)):
             self._note_nofollow(page, outcome)
             return
+        if queued.depth == 0 and queued.request.chain and folders.keeps_to_folders(self._job):
+            self._scope.include.extend(folders.patterns_for(queued.url))
         if queued.depth == 0 and self._job.scope.follow_links:
             self._follow_moved_seed(page, outcome)
         if self._scope.files:
