@@ -45,13 +45,10 @@ def from_file(path: Path, settings: Mapping[str, Any], beneath: Mapping[str, Any
 def for_replay(job: Job, own_output: bool) -> Job:
     """The same job with nothing to wait for. Its state and outputs stand beside the real ones."""
     job = copy.deepcopy(job)
-    output = job.output
-    if job.state and not own_output and output.path and output.path != "-":
-        output.path = _beside(output.path)
-    if job.state and output.markdown:
-        output.markdown = _beside(output.markdown)
-    if job.state and output.links and output.links != "-":
-        output.links = _beside(output.links)
+    for name in ("markdown", "links") if own_output else ("path", "markdown", "links"):
+        path = getattr(job.output, name)
+        if path and path != "-" and (job.state or Path(path).exists()):
+            setattr(job.output, name, _beside(path))
     job.politeness = Politeness(delay=0, per_host=16, per_address=1000)
     job.network.retries = 0
     job.network.retry_delay = 0

@@ -2,6 +2,7 @@
 
 from crawler.errors import Walled
 from crawler.job.model import Job
+from crawler.job.scope import PASSED_OVER
 from crawler.model.fate import (
     COUNTER,
     DROPPED_DUPLICATES,
@@ -11,7 +12,7 @@ from crawler.model.fate import (
 )
 from crawler.outputs.writer import paths_of
 from crawler.run.summary import SHOWN, WITH_EXAMPLES, Progress, Summary
-from crawler.store import queries, traffic
+from crawler.store import queries, thrift, traffic
 from crawler.store.database import Database
 from crawler.support.text import counted
 from crawler.work.recording import extractors_of
@@ -56,6 +57,8 @@ def summarise(db: Database, job: Job, ending: str, seconds: float, settled_befor
         mean_response_seconds=total.seconds / max(total.answers, 1),
         slowest_response_seconds=total.slowest,
     )
+    if PASSED_OVER in summary.fates.get(Fate.SKIPPED, {}):
+        summary.passed_over = list(thrift.passed_over(db))
     summary.examples = _examples(db, job, summary.fates)
     for host, seed in queries.moved(db):
         summary.notes.append(f"the seed on {seed} redirects to {host}, which joined the scope")

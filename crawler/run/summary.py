@@ -53,6 +53,8 @@ class Summary:
     troubled: bool = False  # some are left by their host's own doing
     examples: dict[str, tuple[str, str]] = field(default_factory=dict)  # by kind: a URL, its reason
     notes: list[str] = field(default_factory=list)
+    # The URL patterns that were passed over most: a host, a pattern, and how many URLs.
+    passed_over: list[tuple[str, str, int]] = field(default_factory=list)
     counters: dict[str, int] = field(default_factory=dict)  # of `page.count`
     responses: int = 0  # to every request, robots.txt and fetches included
     bytes: int = 0  # of their bodies, as they came over the wire
@@ -127,6 +129,11 @@ class Summary:
 
     def _total_rows(self) -> list[tuple[str, str]]:
         rows = []
+        if self.passed_over:
+            advice = "URLs like these brought nothing new; scope.exhaustive = true fetches them all"
+            rows.append(("Passed", advice))
+            for host, pattern, count in self.passed_over:
+                rows.append(("", f"{count:8,}  {shorten(host + pattern, 100)}"))
         if self.changes:
             changes = (f"{count:,} {change}" for change, count in self.changes.items())
             rows.append(("Changes", ", ".join(changes)))

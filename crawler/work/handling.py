@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import inspect
-import zlib
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
@@ -11,22 +10,23 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from crawler.job.model import Job
-from crawler.model.fate import COUNTER, NOT_DOWNLOADED, RETURNED_RECORDS, Fate
+from crawler.model.fate import COUNTER, RETURNED_RECORDS, Fate
 from crawler.model.outcome import GONE, Outcome
 from crawler.model.patterns import Patterns
 from crawler.model.queued import QueuedUrl
 from crawler.model.request import Request
 from crawler.model.response import HTML_TYPES, Response
 from crawler.outputs.downloads import Download
-from crawler.pages.fingerprint import fingerprint
 from crawler.pages.page import Page
-from crawler.robots import signals
+from crawler.schedule.host import Host
 from crawler.schedule.turns import Turn
+from crawler.work import verdicts
 from crawler.work.calls import Call, Calls
 from crawler.work.following import Following
 from crawler.work.handlers import Handlers, Route
 from crawler.work.logins import Logins, asked_by
 from crawler.work.recording import Recording
+from crawler.work.thrift import Thrift
 
 if TYPE_CHECKING:
     from crawler.render.browser import Renderer
@@ -44,6 +44,7 @@ class Handling:
         recording: Recording,
         following: Following,
         logins: Logins,
+        thrift: Thrift,
         renderer: "Callable[[], Renderer]",
     ) -> None:
         self._job = job
@@ -52,6 +53,7 @@ class Handling:
         self._recording = recording
         self._following = following
         self._logins = logins
+        self._thrift = thrift
         self._renderer = renderer
         self._tokens = job.agent.tokens
         self._rendered = Patterns(job.render.match)
@@ -80,17 +82,9 @@ class Handling:
 
     def unchanged(self, turn: Turn, queued: QueuedUrl, response: Response) -> Outcome:
         """The outcome of a 304. The page is the same, but its site's terms may not be."""
-        outcome = Outcome(
-            queued,
-            Fate.DONE,
-            reason="not modified",
-            status=response.status,
-            etag=queued.etag,
-            modified=queued.modified,
-            digest=queued.digest,
-        )
-        if self._job.agent.purpose:
-            self._heed_purpose(self._page(turn, queued, response), outcome)
+        outcome = verdicts.unchanged(queued)
+        if purpose := self._job.agent.purpose:
+            verdicts.heed_purpose(purpose, self._page(turn, queued, response), outcome)
         return outcome
 
     async def read(
@@ -104,15 +98,16 @@ class Handling:
         page = self._page(turn, queued, response)
         if len(page.body) < _SMALL_PAGE and self._in_step < _MOST_IN_STEP and page.is_html:
             await self._parse_in_step(page)
-        outcome = _verdict(queued, response, download)
-        if self._job.agent.purpose:
-            self._heed_purpose(page, outcome)
+        outcome = verdicts.of_answer(queued, response, download)
+        if purpose := self._job.agent.purpose:
+            verdicts.heed_purpose(purpose, page, outcome)
         if outcome.fate != Fate.WITHHELD and outcome.records is not None:
             page.file = download.keep() if download else None
-            await self._show_and_handle(page, outcome, response)
+            await self._show_and_handle(turn.host, page, outcome, response)
         self._following.add_requests(page, outcome)
         if response.ok and not download:
             await self._following.add_found(page, outcome)
+        self._thrift.learn(turn.host, outcome, page)
         return outcome
 
     def _page(self, turn: Turn, queued: QueuedUrl, response: Response) -> Page:
@@ -139,53 +134,37 @@ class Handling:
         finally:
             self._in_step -= 1
 
-    def _heed_purpose(self, page: Page, outcome: Outcome) -> None:
-        """Withhold a page whose site refuses the job's purpose.
-
-        It loses its records, and its validators too, so that a refresh reads it anew.
-        """
-        purpose = self._job.agent.purpose or ""
-        if signals.refuses(page.usage, purpose):
-            outcome.kind = "purpose refused"
-            outcome.reason = f"the site refuses the use {purpose}"
-        elif purpose == "search" and outcome.fate == Fate.DONE and "noindex" in page.directives:
-            outcome.kind = "noindex"
-            outcome.reason = "it says noindex, and the job's purpose is search"
-        else:
-            return
-        outcome.fate = Fate.WITHHELD
-        outcome.digest = outcome.queued.digest and GONE
-        outcome.etag = outcome.modified = None
-        if outcome.status == 304:
-            outcome.records = []
-
     def _route_for(self, response: Response, request: Request) -> Route | None:
         """The handler that an answer goes to. A download goes only to a route that it names."""
         if request.kind == "file" and response.ok and not request.route:
             return None
         route = self._hooks.find(response.url, request)
-        if route and (_is_wanted(response) or response.status in route.statuses):
+        if route and (verdicts.is_wanted(response) or response.status in route.statuses):
             return route
         return None
 
-    async def _show_and_handle(self, page: Page, outcome: Outcome, response: Response) -> None:
+    async def _show_and_handle(
+        self, host: Host, page: Page, outcome: Outcome, response: Response
+    ) -> None:
         request = outcome.queued.request
         route = None if self._is_plain else self._route_for(response, request)
         asks_for_browser = request.render or (route and route.render)
         renders = asks_for_browser or (self._rendered and self._rendered.match(page.url))
         if renders and response.ok and page.is_html:
             async with self._renderer().showing(page, response):
-                await self._handle(page, route, outcome, response)
+                await self._handle(host, page, route, outcome, response)
         else:
-            await self._handle(page, route, outcome, response)
+            await self._handle(host, page, route, outcome, response)
         if route and not response.ok:
             outcome.fate = Fate.DONE
             outcome.kind = ""
 
     async def _handle(
-        self, page: Page, route: Route | None, outcome: Outcome, response: Response
+        self, host: Host, page: Page, route: Route | None, outcome: Outcome, response: Response
     ) -> None:
         request = outcome.queued.request
+        if not page.file:
+            await self._thrift.recognise(host, outcome.queued, page)
         has_fetched = False
         if self._job.extract and response.ok and not (response.unread or page.file):
             self._recording.extract(page, outcome)
@@ -213,10 +192,15 @@ class Handling:
             self._hooks.check_route(request.route)
 
     async def _take_records(self, page: Page, outcome: Outcome, response: Response) -> None:
+        for name, count in page.counts.items():
+            outcome.counts[COUNTER + name] = count
+        if page.duplicate_of and not self._job.output.copies:
+            verdicts.leave_out_copy(outcome, page.duplicate_of)
+            return
         outcome.records = page.emitted
         if self._is_plain and not page.emitted and self._keeps_records and outcome.digest != GONE:
             is_html = response.ok and page.is_html and not (response.unread or page.file)
-            content = fingerprint(page) if is_html else outcome.digest or 0
+            content = page.fingerprint if is_html else outcome.digest or 0
             outcome.records = [self._recording.default_record(page, content)]
         elif page.file:
             outcome.download = self._recording.download_record(
@@ -227,43 +211,6 @@ class Handling:
         if self._hooks.on_record:
             with Call():
                 await self._recording.apply_hooks(page, outcome)
-        for name, count in page.counts.items():
-            outcome.counts[COUNTER + name] = count
-
-
-def _is_wanted(response: Response) -> bool:
-    """A redirect gets this far only if its request said not to follow it."""
-    return response.ok or response.is_redirect
-
-
-def _verdict(queued: QueuedUrl, response: Response, download: Download | None) -> Outcome:
-    """What the answer alone says of a URL. Its `records` are None if the old ones must stay."""
-    outcome = Outcome(queued, Fate.DONE, status=response.status, records=[])
-    if not _is_wanted(response):
-        outcome.fate = Fate.FAILED
-        outcome.kind = f"HTTP {response.status}"
-        outcome.reason = f"it answered {outcome.kind}"
-        was_there = queued.digest is not None
-        if was_there and response.status in (404, 410):
-            outcome.fate = Fate.GONE
-            outcome.digest = GONE
-        elif was_there:
-            outcome.records = None  # this is no proof that it is gone
-        return outcome
-    outcome.etag = response.validator("ETag")
-    outcome.modified = response.validator("Last-Modified")
-    if download:
-        outcome.digest = 1 + download.checksum
-    elif not response.ok:
-        outcome.digest = 1 + zlib.crc32((response.location or "").encode())
-        response.unread = False  # all that a redirect says is in its headers
-    elif response.unread:
-        outcome.digest = 1 + zlib.crc32(f"{outcome.etag} {outcome.modified}".encode())
-        outcome.kind = NOT_DOWNLOADED
-        outcome.reason = "it is large and not a page, and nothing asks for it"
-    else:
-        outcome.digest = 1 + zlib.crc32(response.body)
-    return outcome
 
 
 def _looks_like_records(result: object) -> bool:

@@ -108,7 +108,7 @@ class Recording:
         }
         if page.file:
             record["file"] = self._name_of(page.file)
-        said = (page.status, page.content_type, page.title, directives, page.usage)
+        said = (page.status, page.content_type, page.title, directives, page.usage, canonical)
         digest = content ^ zlib.crc32(encode_record(said))
         return Record(encode_record(record).decode(), digest=digest)
 

@@ -33,6 +33,7 @@ from crawler.work.handling import Handling
 from crawler.work.journal import Journal
 from crawler.work.recording import Recording, extractors_of
 from crawler.work.room import Room
+from crawler.work.thrift import Thrift
 
 if TYPE_CHECKING:
     from crawler.render.browser import Renderer
@@ -78,8 +79,12 @@ class Worker:
         self._sitemaps = sitemaps.Sitemaps(job, scope, journal)
         calls = Calls(job)
         self._failures = Failures(job, hooks, calls)
-        recording = Recording(job, extractors_of(job), hooks.on_record, calls)
-        self._handling = Handling(job, hooks, calls, recording, following, self._logins, browser)
+        extractors = extractors_of(job)
+        recording = Recording(job, extractors, hooks.on_record, calls)
+        self._thrift = thrift = Thrift(job, hooks, extractors, scope, journal)  # type: ignore[arg-type]
+        self._handling = Handling(
+            job, hooks, calls, recording, following, self._logins, thrift, browser
+        )
         self._fetching = Fetching(job, client, archive, self._bodies, following, browser, jar_of)
 
     def settle_unsent(self, host: Host, queued: QueuedUrl, rules: Rules) -> Outcome | None:
@@ -95,7 +100,8 @@ class Worker:
                 "`crawler retry` sends it again"
             )
             return Outcome(queued, Fate.FAILED, "not sent again", reason)
-        return logins.skip_if_unasked(queued, host.jar, self._scope.include)
+        unasked = logins.skip_if_unasked(queued, host.jar, self._scope.include)
+        return unasked or self._thrift.settle_unsent(host, queued)
 
     async def visit(self, turn: Turn, queued: QueuedUrl) -> Outcome:
         """Spend a turn on a URL. Only an error that must end the run is raised."""
@@ -176,7 +182,7 @@ class Worker:
         request = queued.request
         status = response.status
         if response.is_redirect and request.redirects:
-            return self._following.redirect(queued, response, turn.host.jar)
+            return self._redirected(turn.host, queued, response)
         if status == 304 and (queued.etag or queued.modified):
             return self._handling.unchanged(turn, queued, response)
         if not response.ok:
@@ -218,7 +224,14 @@ class Worker:
         try:
             return await self._handling.read(turn, queued, response, arrival.download)
         except Moved as moved:
-            return self._following.redirect(queued, response, turn.host.jar, moved.url)
+            return self._redirected(turn.host, queued, response, moved.url)
+
+    def _redirected(
+        self, host: Host, queued: QueuedUrl, response: Response, target: str | None = None
+    ) -> Outcome:
+        outcome = self._following.redirect(queued, response, host.jar, target)
+        self._thrift.learn(host, outcome, None)
+        return outcome
 
     async def _failed(
         self, turn: Turn, queued: QueuedUrl, error: FetchError | Retry | HandlerFailed
