@@ -9,7 +9,7 @@ from multidict import CIMultiDict
 from crawler.errors import FetchError, Stale
 from crawler.fetch import walls
 from crawler.fetch.headers import Headers
-from crawler.fetch.hooks import Caller, Hooks, RequestHook, call_user, secrets_in
+from crawler.fetch.hooks import Caller, Hooks, RequestHook, secrets_in
 from crawler.fetch.transport import Hop, Transport
 from crawler.job.model import Job
 from crawler.model.redirects import redirected
@@ -54,8 +54,8 @@ class Client:
         headers: Headers,
         turns: Turns,
         archive: Callable[[Response, Request], None],
-        hooks: Sequence[RequestHook] = (),
-        call: Caller = call_user,
+        hooks: Sequence[RequestHook],
+        call: Caller,
     ) -> None:
         self.headers = headers
         self.traffic = Traffic()

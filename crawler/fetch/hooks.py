@@ -6,7 +6,6 @@ the requests that wait in hooks give their turns back, and take new ones afterwa
 """
 
 import asyncio
-import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -26,7 +25,6 @@ from crawler.model.request import Request, is_public_header
 from crawler.schedule.turns import Turn, Turns
 from crawler.support import clock
 from crawler.support.text import printable, shorten
-from crawler.support.threads import in_thread
 
 _OF_THE_CONNECTION = ("host", "content-length", "transfer-encoding", "connection")
 _NEVER_SECRET = ("content-type", "cache-control", "origin", "referer", "x-requested-with")
@@ -208,16 +206,6 @@ class Hooks:
         may_pass = isinstance(error, (Transient, Retry, TimeoutError))
         detail = f"the before_request hook failed: {shorten(printable(text), 300)}"
         return (Transient if may_pass else FetchError)(HANDLER_FAILED, detail)
-
-
-async def call_user(function: Callable[..., Any], *arguments: object) -> None:
-    """A plain function runs in a thread, so that one that blocks holds up no other page."""
-    if inspect.iscoroutinefunction(function):
-        await function(*arguments)
-        return
-    result = await in_thread(function, *arguments)
-    if inspect.isawaitable(result):
-        await result
 
 
 def secrets_in(headers: CIMultiDict[str], before: CIMultiDict[str]) -> tuple[str, ...]:

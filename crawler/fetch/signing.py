@@ -51,8 +51,6 @@ class Key:
     @classmethod
     def read(cls, path: str) -> "Key":
         """Raises JobError, whose message holds nothing of the key."""
-        if "PRIVATE KEY" in path:
-            raise JobError("agent.signing_key is the path of a key's file, not the key itself")
         try:
             with Path(path).open("rb") as file:
                 private = serialization.load_pem_private_key(file.read(_LONGEST_KEY_FILE), None)
