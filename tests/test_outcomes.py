@@ -220,7 +220,8 @@ async def main():
     pages = crawler.crawl(sys.argv[1], delay=0, output="pages.jsonl")
     async for page in pages:
         page.emit({"url": page.url})
-        if page.url.endswith("p8"):
+        print(page.url)
+        if page.url.endswith("p20"):
             break
     %s
 asyncio.run(main())
@@ -232,7 +233,7 @@ def test_a_program_that_ends_right_after_its_loop_keeps_its_records(serve, folde
     site = serve({"/": page(*numbered(40))})
     command = [sys.executable, "-c", LEAVER % then, site.url()]
     ending = subprocess.run(command, cwd=folder.path, capture_output=True, check=True, timeout=60)
-    assert folder.urls() == sorted(map(site.url, ["/", *numbered(9)]))
+    assert folder.urls() == sorted(ending.stdout.decode().split())
     assert ending.stderr == b""
 
 

@@ -126,6 +126,8 @@ def _check_paths(job: Job, folder: Path) -> None:
 
     job.seeds_file = existing(job.seeds_file, "seeds_file")
     job.handlers = existing(job.handlers, "handlers")
+    if "PRIVATE KEY" in (job.agent.signing_key or ""):
+        raise JobError("agent.signing_key is the path of a key's file, not the key itself")
     job.agent.signing_key = existing(job.agent.signing_key, "agent.signing_key")
     job.network.ca_file = existing(job.network.ca_file, "network.ca_file")
     for host, site in job.sites.items():
