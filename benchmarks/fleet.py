@@ -1,10 +1,11 @@
-"""PostgreSQL beside SQLite, two workers beside one, and what a page costs the database."""
+"""PostgreSQL beside SQLite, two workers beside one, and what a commit costs the database."""
 
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import psycopg
 
@@ -18,6 +19,10 @@ from benchmarks.rig import (
     timed,
     write_job,
 )
+from crawler.job.load import from_settings
+from crawler.store import open_store
+from crawler.store.database import Database
+from crawler.store.tallies import Tallies
 from tests.cluster import Cluster, find_programs
 
 CRAWLS = [
@@ -33,8 +38,7 @@ job = crawler.Crawler()
 async def handle(page):
     page.emit({"words": len(page.markdown.split())})
 """
-# Every writer holds the job's one lock from BEGIN to COMMIT, so the time between its statements counts too.
-_COST = """SELECT active_time, active_time + idle_in_transaction_time, pg_database_size(datname)
+_COST = """SELECT active_time, pg_database_size(datname), pg_current_wal_lsn() - '0/0'
            FROM pg_stat_database WHERE datname = current_database()"""
 
 
@@ -50,42 +54,54 @@ def rate(server: Server, state: str, workers: int, *lines: str) -> tuple[float, 
 
 
 def ceiling(server: Server, *lines: str) -> float:
-    """The rate of two separate jobs with half of the hosts each: all that these two cores can give."""
+    """The rate of two separate jobs with half of the hosts each: all that two cores can give."""
     halves = [replace(server, origins=server.origins[half::2]) for half in (0, 1)]
     with ThreadPoolExecutor(2) as threads:
-        return sum(
-            each for each, _ in threads.map(lambda half: rate(half, "state", 1, *lines), halves)
-        )
+        rates = threads.map(lambda half: rate(half, "state", 1, *lines)[0], halves)
+        return sum(rates)
 
 
-def cost(url: str) -> tuple[float, ...]:
+def cost(url: str) -> list[float]:
     time.sleep(1)  # for the ended sessions' statistics
     with psycopg.connect(url) as connection:
-        return connection.execute(_COST).fetchall()[0]
+        return [float(figure) for figure in connection.execute(_COST).fetchall()[0]]
+
+
+def shared_lock(url: str) -> float:
+    """Milliseconds for a transaction that only writes totals, at which workers take turns."""
+
+    def write_totals(db: Database) -> None:
+        tallies = Tallies()
+        tallies.count("a.test", "done", "", 1)
+        tallies.write(db)
+        db.count("records", 1)
+        db.count("records new", 1)
+
+    with closing(open_store(from_settings({"state": url, "name": "totals"}))) as db:
+        began = time.perf_counter()
+        for _ in range(1000):
+            db.write(write_totals)
+        return time.perf_counter() - began
+
+
+def compare(url: str, title: str, root: Path, hosts: int, *lines: str) -> None:
+    with serving(f"root {root};", hosts, core="0,1") as server:
+        local, _ = rate(server, "state", 1, *lines)
+        before = cost(url)
+        shared, pages = rate(server, url, 1, *lines)
+        busy, size, log = ((new - old) / pages for old, new in zip(before, cost(url), strict=True))
+        twice = [rate(server, state, 2, *lines)[0] for state in ("state", url)]
+        most = ceiling(server, *lines)
+    print(f"{title} on {hosts} hosts ({pages:,} pages), pages/s")
+    for name, one, two in zip(("SQLite", "PostgreSQL"), (local, shared), twice, strict=True):
+        print(f"  {name}: {one:,.0f} ({one / local:.0%}); two workers {two / one:.2f} times that")
+    print(f"  Two separate jobs on SQLite: {most / local:.2f} times")
+    print(f"  A page costs the database {busy:.3f} ms, {size:,.0f} bytes, and {log:,.0f} of WAL")
 
 
 def main() -> None:
-    with closing(
-        Cluster(find_programs() or sys.exit("PostgreSQL is needed: apt install postgresql"))
-    ) as cluster:
-        for title, root, hosts, *lines in CRAWLS:
-            with serving(f"root {root};", hosts, core="0,1") as server:
-                local, _ = rate(server, "state", 1, *lines)
-                before = cost(cluster.url)
-                shared, pages = rate(server, cluster.url, 1, *lines)
-                busy, locked, size = (
-                    (new - old) / pages for old, new in zip(before, cost(cluster.url), strict=True)
-                )
-                twice = [rate(server, state, 2, *lines)[0] for state in ("state", cluster.url)]
-                most = ceiling(server, *lines)
-            print(f"{title} on {hosts} hosts ({pages:,} pages), pages/s")
-            for name, one, two in zip(
-                ("SQLite", "PostgreSQL"), (local, shared), twice, strict=True
-            ):
-                print(
-                    f"  {name}: {one:,.0f} ({one / local:.0%}); two workers {two:,.0f} ({two / one:.2f} times)"
-                )
-            print(f"  Two separate jobs on SQLite: {most:,.0f} ({most / local:.2f} times)")
-            print(
-                f"  A page costs the database {busy:.3f} ms, the job's lock {locked:.3f} ms, and {size:,.0f} bytes"
-            )
+    programs = find_programs() or sys.exit("PostgreSQL is needed: apt install postgresql")
+    with closing(Cluster(programs)) as cluster:
+        for crawl in CRAWLS:
+            compare(cluster.url, *crawl)
+        print(f"A commit holds the shared lock for at most {shared_lock(cluster.url):.2f} ms")

@@ -83,7 +83,8 @@ def chart(races: dict[str, dict[str, float]]) -> str:
     shapes, y = [], 8
     for title, rates in races.items():
         shapes.append(
-            f'<text x="12" y="{y + 18}" font-weight="bold">{title}, pages a second on one core</text>'
+            f'<text x="12" y="{y + 18}" font-weight="bold">'
+            f"{title}, pages a second on one core</text>"
         )
         y += 28
         for name, rate in rates.items():
@@ -98,7 +99,8 @@ def chart(races: dict[str, dict[str, float]]) -> str:
             )
             y += 22
         y += 8
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{y}" font-family="sans-serif" font-size="13">'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{y}"'
+    head += ' font-family="sans-serif" font-size="13">'
     return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])
 
 

@@ -2,7 +2,8 @@
 
     python -m benchmarks.robots [VERDICTS.jsonl[.gz]]
 
-Without an argument the files are generated from a seed. A verdicts file has one JSON object on each line:
+Without an argument the files are generated from a seed. A verdicts file has one JSON object on
+each line:
 {"robots_b64": "...", "probes": [[token, url, allowed], ...]}.
 """
 
@@ -32,7 +33,7 @@ def word() -> str:
 
 
 def generated(rules: int, probes: int, wild: float = 0.2) -> Case:
-    """A file like those of real sites, cut to the size limit. Half of its probes are made from its rules."""
+    """A file like real sites', cut to the size limit. Half of its probes come from its rules."""
     plain = ["/{}/", "/{}/{}", "/{}/{}.html", "/{}.php?{}="]
     wildcards = ["/*{}=", "/{}/*/{}", "/*/{}/*.{}$"]
     patterns = [
@@ -74,7 +75,7 @@ def theirs(body: bytes) -> Callable[[str, str], bool]:
 def measure(
     parse: Callable[[bytes], Callable[[str, str], bool]], cases: list[Case]
 ) -> tuple[float, float]:
-    """Seconds for a file and for a URL. Both parsers put work off, so a file's time includes its first verdict."""
+    """Seconds for a file and for a URL. Both parsers put work off until the first verdict."""
     parsing = matching = 0.0
     for body, probes in cases:
         began = time.perf_counter()

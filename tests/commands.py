@@ -75,7 +75,7 @@ class Folder:
         self.processes = []
 
     def job(self, *seeds, file="job.toml", **settings):
-        """Write a job file that does not wait. Tables are given as dicts: politeness={"delay": 1}."""
+        """Write a job file that does not wait. Tables are dicts: politeness={"delay": 1}."""
         tables = {
             name: {**table, **settings.get(name, {})} for name, table in _QUICK_TABLES.items()
         }

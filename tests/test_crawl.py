@@ -51,9 +51,12 @@ async def test_a_finished_job_asks_for_nothing_and_fresh_starts_over(serve, stat
 
 
 async def test_links_are_read_as_a_browser_reads_them(serve):
-    markup = """<meta http-equiv=refresh content="5; url=/refresh"><base href="/base/"><a href="rel">a</a>
-        <map><area href="/area"></map><iframe src="/iframe"></iframe><a href="/q?ş=ğ">b</a><a href="/bare?">c</a>
-        <a href="/frames">d</a><a href="/%7euser">e</a><a href="/~user">f</a><!-- <a href="/comment"> -->"""
+    markup = """<meta http-equiv=refresh content="5; url=/refresh"><base href="/base/">
+        <a href="rel">a</a>
+        <map><area href="/area"></map><iframe src="/iframe"></iframe>
+        <a href="/q?ş=ğ">b</a><a href="/bare?">c</a>
+        <a href="/frames">d</a><a href="/%7euser">e</a><a href="/~user">f</a>
+        <!-- <a href="/comment"> -->"""
     site = serve({"/": html(markup.encode("cp1254"), kind="text/html; charset=windows-1254")})
     site.routes["/frames"] = html("<frameset><frame src='/frame'></frameset>")
     await run(site.url())

@@ -12,7 +12,8 @@ from web import answer, numbered, page
 MEASURE = """
 import resource, subprocess, sys
 subprocess.run([sys.executable, "-m", "crawler", "run", "job.toml"], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(peak / (2**20 if sys.platform == "darwin" else 2**10))
 """
 
 

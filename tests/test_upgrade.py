@@ -19,7 +19,8 @@ job = crawler.Crawler()
 
 @job.on("/")
 async def home(page):
-    page.follow("/search", form={"q": "çay"}, repeatable=True, route="item", data="posted", priority=-1)
+    options = {"route": "item", "data": "posted", "priority": -1}
+    page.follow("/search", form={"q": "çay"}, repeatable=True, **options)
 
 @job.on("/p*")
 @job.route("item")

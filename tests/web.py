@@ -74,7 +74,10 @@ def numbered(count, prefix="/p"):
 
 
 class Site(ThreadingHTTPServer):
-    """A route is an Answer, a list of them (the last repeats), or a function of the Hit. "*" takes the rest."""
+    """A route is an Answer, a list of them (the last repeats), or a function of the Hit.
+
+    The route "*" takes the rest.
+    """
 
     request_queue_size = 512
 

@@ -55,7 +55,7 @@ class Addresses:
         self._last_found: str | None = None
 
     def known(self, host: str) -> str | None:
-        """The address that needs no lookup. A proxy looks names up itself, so there it is the name."""
+        """The address that needs no lookup. Behind a proxy, the name stands in for it."""
         return self._mapping(host) or literal(host) or (host if self._network.proxy else None)
 
     def check(self, host: str) -> None:

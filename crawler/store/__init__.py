@@ -1,4 +1,12 @@
-"""The job's state. It holds facts, not policy, and runs the same SQL on SQLite and on PostgreSQL."""
+"""The job's state. It holds facts, not policy, and runs the same SQL on SQLite and PostgreSQL.
+
+database, sqlite, postgres, schema    the two databases, the tables and their migration
+exchange, commit, loading, fleet      what a running worker repeats, and who is alive
+queue, repeats, tallies, hosts        URLs with their fates, and hosts with their leases
+upkeep, runs, seeding                 bringing a state to the start of a run
+records, keys, history, log, feed     records, their changes, and what outputs and sinks read
+queries                               what the commands ask
+"""
 
 from crawler.errors import needs_extra
 from crawler.job.model import Job

@@ -114,7 +114,8 @@ class Exchange:
         written = {*ask.leases}
         if db.concurrent:
             written.update(revived, ask.learning)
-            written.update(row[0] for rows in (ask.reports, ask.releases, ask.farewells) for row in rows)
+            for rows in (ask.reports, ask.releases, ask.farewells):
+                written.update(row.name for row in rows)
         queue.tallies.write(db, also_lock=written)
         hosts.revive(db, revived)
         hosts.report(db, ask.reports)
@@ -214,7 +215,7 @@ class Exchange:
 
 
 def _add_loaded(news: News, name: str, loaded: list[QueuedUrl], amount: int) -> None:
-    """A host in an outage is loaded twice. The second load says whether more is worth asking for."""
+    """A host in an outage is loaded twice. The second load says whether to ask for more."""
     more = len(loaded) == amount
     if name in news.loaded:
         loaded = list({each.id: each for each in news.loaded[name][0] + loaded}.values())

@@ -44,7 +44,8 @@ class Tallies:
             "name TEXT, queued BIGINT, news BIGINT",
             [(host, n, self._news.get(host)) for host, n in queued.items()],
             """INSERT INTO hosts (name, queued, news, crawled) SELECT *, 1 FROM r WHERE true
-               ON CONFLICT (name) DO UPDATE SET crawled = 1, queued = hosts.queued + excluded.queued,
+               ON CONFLICT (name) DO UPDATE SET crawled = 1,
+                   queued = hosts.queued + excluded.queued,
                    news = CASE WHEN hosts.news IS NULL OR excluded.news < hosts.news
                                THEN excluded.news ELSE hosts.news END""",
         )

@@ -45,7 +45,7 @@ class Trail:
         with suppress(OSError):
             descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
             self._path = path
-            with open(descriptor, "r+b") as file:
+            with os.fdopen(descriptor, "r+b") as file:
                 file.write(bytes(_BYTES))
                 file.flush()
                 self._numbers = memoryview(mmap.mmap(descriptor, _BYTES)).cast("q")
