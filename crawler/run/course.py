@@ -9,6 +9,7 @@ from dataclasses import astuple, dataclass
 from typing import Any
 
 from crawler.errors import CrawlerError, JobError, StateError
+from crawler.job import folders
 from crawler.model.fate import PAGE_FATES, Fate
 from crawler.model.request import Request
 from crawler.outputs.writer import Outputs
@@ -16,7 +17,7 @@ from crawler.run.engine import Engine
 from crawler.run.sinks import Sink
 from crawler.run.summarising import summarise
 from crawler.run.summary import FINISHED, Summary
-from crawler.store import history, queries, records, traffic
+from crawler.store import history, moved_seeds, queries, records, traffic
 from crawler.store.database import Database
 from crawler.support.threads import in_thread
 from crawler.work.calls import Calls, traceback_of
@@ -133,6 +134,9 @@ class Course:
     async def _work(self) -> None:
         engine = self._engine
         start = self._start
+        if folders.keeps_to_folders(self._job) and not start.fresh:
+            for url in await in_thread(self._db.read, moved_seeds.final_urls):
+                engine.scope.include.extend(folders.patterns_for(url))
         await engine.take_up(start.fresh, start.refresh, start.helper)
         self._settled_before = await in_thread(self._db.read, queries.settled)
         # An output that cannot be written shows before any request.

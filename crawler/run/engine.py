@@ -78,7 +78,7 @@ class Engine:
         recent = None if job.state or self._replay else RECENT_PACES
         if recent:
             recent.forget_old(clock.now())
-        self._scope = scope = Scope(job)
+        self.scope = scope = Scope(job)
         self.frontier = frontier = Frontier(job, recent)
         journal = Journal(db, pages_are_limited=job.limits.pages is not None)
         self.turns = turns = Turns(job, frontier, journal, addresses.check, requests)
@@ -159,7 +159,7 @@ class Engine:
         """Join the workers that run this job or, if there are none, prepare its state."""
         member = self._member
         code = self._hooks.source_files()
-        self._upkeep = upkeep = await in_thread(Upkeep, self.db, self.job, self._scope, code)
+        self._upkeep = upkeep = await in_thread(Upkeep, self.db, self.job, self.scope, code)
         on_store_thread = self._exchanges.on_thread
         while True:
             task = await on_store_thread(member.choose_task, upkeep.fingerprint, fresh, helper)
