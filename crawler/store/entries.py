@@ -1,6 +1,5 @@
 """What one transaction adds to a log."""
 
-from collections import Counter
 from typing import NamedTuple
 
 import msgspec
@@ -33,23 +32,25 @@ class Entries:
     """Gathers rows for a log, and counts them. Nothing reaches the store before `write`."""
 
     def __init__(self, table: str) -> None:
-        self.pages: set[int] = set()  # whose records changed
         self.table = table
         self._rows: list[Row] = []
         self._amendments: list[Row] = []
-        self._counts: Counter[str] = Counter()
-        self._growth = 0
+        self._unchanged = 0
+
+    @property
+    def pages(self) -> set[int]:
+        """Those whose records changed."""
+        return {row[0] for row in self._rows}
 
     def add(self, page: int, record: Record, key: str | None = None, aside: int = 0) -> None:
-        self._append("new", (page, None, key, record.digest, aside, record.body))
-        self._growth += 1 - aside
+        self._rows.append((page, None, key, record.digest, aside, record.body))
 
     def replace(self, old: Stored, page: int, record: Record) -> None:
         """Log a change, if there is one. The page differs when another takes a key over."""
         if essence(old) == essence(record):
             self.keep(old, page, old.digest)
         else:
-            self._append("changed", (page, old.id, old.key, record.digest, old.aside, record.body))
+            self._rows.append((page, old.id, old.key, record.digest, old.aside, record.body))
 
     def keep(self, old: Stored, page: int, digest: int | None) -> None:
         """The record is unchanged, whatever page gives it now and whatever tells its changes."""
@@ -58,11 +59,10 @@ class Entries:
             self._amendments.append((old.id, page, digest))
 
     def remove(self, old: Stored) -> None:
-        self._append("gone", (old.page, old.id, old.key, None, old.aside, ""))
-        self._growth -= 1 - old.aside
+        self._rows.append((old.page, old.id, old.key, None, old.aside, ""))
 
     def confirm(self, count: int) -> None:
-        self._counts["unchanged"] += count
+        self._unchanged += count
 
     def write(self, db: Database) -> None:
         table = self.table
@@ -78,13 +78,21 @@ class Entries:
             self._rows,
             f"INSERT INTO {table} (url, replaces, key, digest, aside, body) SELECT * FROM r",
         )
-        if self._growth:
-            db.count(table, self._growth)
-        for kind, count in self._counts.items():
-            if count:
-                db.count(f"{table} {kind}", count)
+        self._count(db)
 
-    def _append(self, kind: str, row: Row) -> None:
-        self._rows.append(row)
-        self._counts[kind] += 1
-        self.pages.add(row[0])
+    def _count(self, db: Database) -> None:
+        new = changed = gone = growth = 0
+        for _, replaces, _, _, aside, body in self._rows:
+            if replaces is None:
+                new += 1
+                growth += 1 - aside
+            elif body:
+                changed += 1
+            else:
+                gone += 1
+                growth -= 1 - aside
+        if growth:
+            db.count(self.table, growth)
+        for kind, count in zip(KINDS, (new, changed, self._unchanged, gone), strict=True):
+            if count:
+                db.count(f"{self.table} {kind}", count)

@@ -60,14 +60,22 @@ def ranges(db: Database, table: str, after: int, until: int) -> Iterator[tuple[i
                   ELSE COALESCE((SELECT length(body) FROM records WHERE id = t.replaces), 0) END"""
     sql = f"""SELECT id, {size} AS size FROM {table} t
               WHERE id > ? AND id <= ? ORDER BY id LIMIT {_MOST_ROWS}"""
-    while after < until and (sizes := db.read(_at_once, "id, size", sql, after, until)):
-        total = 0
-        for row_id, length in sizes:
-            total += length
-            if total >= _MOST_BYTES or row_id == sizes[-1][0]:
-                yield after, row_id
-                after = row_id
-                total = 0
+    whole = f"SELECT max(id), sum(size) FROM ({sql}) some_rows"
+    while after < until:
+        [(last, total)] = db.read(type(db).execute, whole, after, until)
+        if last is None:
+            return
+        if total > _MOST_BYTES:
+            total = 0
+            for row_id, length in db.read(_at_once, "id, size", sql, after, last):
+                total += length
+                if total >= _MOST_BYTES:
+                    yield after, row_id
+                    after = row_id
+                    total = 0
+        if after < last:
+            yield after, last
+        after = last
 
 
 def standing(db: Database, table: str, after: int, last: int, as_of: int) -> list[Any]:

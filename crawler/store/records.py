@@ -122,9 +122,9 @@ def replace_records(db: Database, outcomes: Sequence[Outcome]) -> set[int]:
                 not_modified.append((page,))
             continue
         is_new = outcome.queued.settled_at is None
-        if is_new and not outcome.download and all(each.key is None for each in outcome.records):
-            for record in outcome.records:
-                entries.add(page, record)
+        records = outcome.records
+        if is_new and len(records) == 1 and records[0].key is None and not outcome.download:
+            entries.add(page, records[0])  # the short way, for nearly every page of a first crawl
         else:
             visits.append(Visit.for_records(outcome))
         if outcome.document or not is_new:
