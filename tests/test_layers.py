@@ -8,7 +8,7 @@ PACKAGE = Path(__file__).parent.parent / "crawler"
 ORDER = """
     __main__ cli testing api
     run work render outputs store fetch schedule
-    thrift pages job robots model support errors
+    update thrift pages job robots model support errors
 """.split()  # noqa: SIM905
 # The only modules that may import each library.
 DOORS = {

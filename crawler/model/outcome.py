@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from crawler.model.fate import Fate
+from crawler.model.listing import Listing
 from crawler.model.queued import Link, QueuedUrl
 from crawler.model.record import Record
 
@@ -39,4 +40,5 @@ class Outcome(Struct, gc=False):
     revisit: str | None = None  # a login page, to be queued again
     rank: int | None = None  # a new place in the queue, for a URL that stays there
     pattern: int | None = None  # the pattern of URLs that it is put off with
+    listing: Listing | None = None  # what it lists, if it was read as a sitemap or a feed
     extras: list[Extra] = []

@@ -155,7 +155,7 @@ class Engine:
     def worker_id(self) -> int:
         return self._member.id
 
-    async def take_up(self, fresh: bool, refresh: bool, helper: bool) -> None:
+    async def take_up(self, fresh: bool, refresh: bool, helper: bool, update: bool = False) -> None:
         """Join the workers that run this job or, if there are none, prepare its state."""
         member = self._member
         code = self._hooks.source_files()
@@ -167,7 +167,7 @@ class Engine:
                 break
             await asyncio.sleep(_POLL)  # until the others are seen to be alive, or dead
         if task == fleet.PREPARING:
-            await in_thread(upkeep.prepare, member.id, fresh, refresh)
+            await in_thread(upkeep.prepare, member.id, fresh, refresh, update)
             await on_store_thread(member.take_task, upkeep.fingerprint)
 
     async def add_seeds(self, seeds: list[tuple[str, Request]]) -> None:

@@ -12,6 +12,7 @@ from crawler.model.outcome import Extra, Outcome
 from crawler.model.queued import Link
 from crawler.model.request import read_request
 from crawler.schedule.ledger import StoredRules
+from crawler.store import updates, visits
 from crawler.store.database import Database, Rows
 from crawler.store.queue import Queue
 from crawler.store.records import replace_records
@@ -44,6 +45,7 @@ def change_queue(db: Database, queue: Queue, scope: Scope, batch: Batch) -> list
         queue.requeue_beside_others(which, urls.host_of(url), scope.key(url))
     for host, pattern in batch.reopened:
         queue.reopen(host, pattern)
+    updates.take_in(db, queue, outcomes)
     sending = [(url_id,) for url_id in batch.sending]
     db.bulk("id BIGINT", sending, "UPDATE urls SET sent = 1 FROM r WHERE urls.id = r.id")
     _store_extras(db, batch.extras + [extra for outcome in outcomes for extra in outcome.extras])
@@ -52,7 +54,8 @@ def change_queue(db: Database, queue: Queue, scope: Scope, batch: Batch) -> list
 
 def store_results(db: Database, batch: Batch, outcomes: list[Outcome]) -> None:
     """The second half. No rows may be looked at after it."""
-    replace_records(db, outcomes)
+    revisits = visits.Revisits(db, outcomes)
+    revisits.note(replace_records(db, outcomes))
     captures = batch.captures + [outcome.capture for outcome in outcomes if outcome.capture]
     if captures:
         db.begin_appending()

@@ -19,6 +19,7 @@ from crawler.support import clock
 
 CRAWL = "crawl"
 REFRESH = "refresh"
+UPDATE = "update"
 _SINK_PATIENCE = 30  # runs. A sink that the job has not had for so long no longer holds the log
 _COUNTS = ", ".join(KINDS)
 

@@ -1,4 +1,4 @@
-"""Beginning a run: going on, starting over, refreshing, or retrying what failed."""
+"""Beginning a run: going on, starting over, refreshing, updating, or retrying what failed."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from crawler.errors import JobError
 from crawler.job.model import Job
 from crawler.job.scope import Scope
 from crawler.model.request import Request, read_request
-from crawler.store import history, hosts, records, thrift
+from crawler.store import history, hosts, records, thrift, updates
 from crawler.store.database import Database
 from crawler.store.digests import digest, file_digest
 from crawler.store.queue import changing
@@ -39,28 +39,49 @@ class Opening:
         sources = sorted(file_digest(path) or "" for path in code)
         self._handling = digest(self.recipe, job.markdown, sources, __version__)
 
-    def open(self, db: Database, fresh: bool, refresh: bool) -> None:
+    def open(self, db: Database, fresh: bool, refresh: bool, update: bool) -> None:
         """No other worker may be writing. Raises JobError if the job no longer fits its pages."""
         if fresh:
             _wipe(db)
         mended = db.get("handling") not in (None, self._handling)
-        # A refresh that was cut short goes on, unless its pages would now give other records.
-        renewing = refresh and bool(db.get("ended") == "1" or (mended and db.get("generation")))
+        kind = self._kind_to_begin(db, refresh, update, mended)
+        renewing = kind == history.REFRESH
         if not renewing:
             self._check_recipe(db)
         db.set("recipe", msgspec.json.encode(self.recipe).decode())
         db.set("settings", _for_questions(self._job))
         db.set("handling", "mixed" if mended and not renewing else self._handling)
-        self._begin_run(db, refresh)
+        self._begin_run(db, kind or (history.REFRESH if refresh else history.CRAWL))
         hosts.begin_run(db)
         with changing(db, self._scope) as queue:
             queue.requeue("fate IN ('failed', 'held') AND fate = 'held'")
         if renewing:
             self._renew(db, mended)
+        elif kind == history.UPDATE:
+            _begin_round(db)
+            with changing(db, self._scope) as queue:
+                updates.begin(db, queue, self._job.changes.max_age)
+
+    def _kind_to_begin(self, db: Database, refresh: bool, update: bool, mended: bool) -> str | None:
+        """Whether to queue known URLs again: all of them, or those that an update chooses.
+
+        A run that was cut short goes on, unless its pages would now give other records.
+        """
+        has_ended = db.get("ended") == "1"
+        if not (refresh or update) or not (has_ended or db.get("generation")):
+            return None
+        if mended or (has_ended and self._changed_in_recipe(db)):
+            return history.REFRESH
+        if refresh:
+            return history.REFRESH if has_ended or updates.is_latest(db) else None
+        return history.UPDATE if has_ended or updates.is_stale(db) else None
+
+    def _changed_in_recipe(self, db: Database) -> list[str]:
+        stored = msgspec.json.decode(db.get("recipe") or "{}")
+        return [name for name, now in self.recipe.items() if stored.get(name, now) != now]
 
     def _check_recipe(self, db: Database) -> None:
-        stored = msgspec.json.decode(db.get("recipe") or "{}")
-        changed = [name for name, now in self.recipe.items() if stored.get(name, now) != now]
+        changed = self._changed_in_recipe(db)
         any_done = "SELECT 1 FROM tallies WHERE host = '' AND fate = 'done' AND n > 0"
         if changed and db.value(any_done):
             raise JobError(
@@ -70,24 +91,30 @@ class Opening:
                 "pages"
             )
 
-    def _begin_run(self, db: Database, refresh: bool) -> None:
-        history.begin(db, history.REFRESH if refresh else history.CRAWL)
+    def _begin_run(self, db: Database, kind: str) -> None:
+        history.begin(db, kind)
         # A plain run may find nothing to do, and must not push a real one out of the log.
-        history.trim(db, self._job.changes.keep_runs + (0 if refresh else 1))
+        history.trim(db, self._job.changes.keep_runs + (1 if kind == history.CRAWL else 0))
 
     def _renew(self, db: Database, mended: bool) -> None:
         """Queue again every URL that may be asked for twice."""
-        db.bump("generation")
+        _begin_round(db)
+        updates.make_way(db, mended)
         settled = "fate NOT IN ('queued', 'skipped')"
         for ids, requests in _stored_requests(db, settled):
             once = [url_id for url_id, each in requests if not each.repeatable or each.salt]
             requeue_within_scope(db, self._scope, f"{ids} AND {settled} AND NOT {_among(once)}")
-        db.execute("UPDATE robots SET life = 0")
-        db.execute("DELETE FROM notes WHERE name LIKE ? OR name LIKE ?", "count:%", "run:%")
         if mended:  # a 304 would keep records that other fields or handlers made
             sql = "UPDATE urls SET etag = NULL, modified = NULL"
             db.execute(f"{sql} WHERE etag IS NOT NULL OR modified IS NOT NULL")
             db.execute("DELETE FROM notes")
+
+
+def _begin_round(db: Database) -> None:
+    """What a refresh and an update share."""
+    db.bump("generation")
+    db.execute("UPDATE robots SET life = 0")
+    db.execute("DELETE FROM notes WHERE name LIKE ? OR name LIKE ?", "count:%", "run:%")
 
 
 def _for_questions(job: Job) -> str:
@@ -101,7 +128,7 @@ def _for_questions(job: Job) -> str:
 
 def _wipe(db: Database) -> None:
     """Forget the crawl. What the sites asked for stays, and so does which files are the job's."""
-    for table in _CRAWLED:
+    for table in (*_CRAWLED, *updates.CRAWLED):
         db.execute(f"DELETE FROM {table}")
     db.execute(f"DELETE FROM meta WHERE name NOT IN ({_LASTING})")
     hosts.forget_crawl(db)

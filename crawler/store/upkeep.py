@@ -45,11 +45,11 @@ class Upkeep:
             self._bounds, self._params, self._gate, self._opening.recipe, limits
         )
 
-    def prepare(self, worker: int, fresh: bool, refresh: bool) -> None:
+    def prepare(self, worker: int, fresh: bool, refresh: bool, update: bool) -> None:
         """No other worker may be crawling."""
         db = self._db
         self.seeding.check_file()  # before anything is changed
-        db.write_alone(self._opening.open, fresh, refresh)
+        db.write_alone(self._opening.open, fresh, refresh, update)
         if fresh:
             db.compact()
         is_new = not db.read(Database.value, "SELECT max(id) FROM urls")
