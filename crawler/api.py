@@ -142,20 +142,31 @@ class Crawler:
         self.runner.add_seed(*_request(target, options))
 
     def run(
-        self, *, fresh: bool = False, refresh: bool = False, replay: AnyPath | None = None
+        self,
+        *,
+        fresh: bool = False,
+        refresh: bool = False,
+        update: bool = False,
+        replay: AnyPath | None = None,
     ) -> Summary:
         """Crawl until the job is done. Ctrl-C stops it cleanly, then raises KeyboardInterrupt."""
         with stopping_on_signals(lambda number: self.runner.interrupt(number.name)) as caught:
-            summary = run_to_end(self.crawl(fresh=fresh, refresh=refresh, replay=replay))
+            crawl = self.crawl(fresh=fresh, refresh=refresh, update=update, replay=replay)
+            summary = run_to_end(crawl)
         if caught:
             signal.raise_signal(caught[0])
         return summary
 
     async def crawl(
-        self, *, fresh: bool = False, refresh: bool = False, replay: AnyPath | None = None
+        self,
+        *,
+        fresh: bool = False,
+        refresh: bool = False,
+        update: bool = False,
+        replay: AnyPath | None = None,
     ) -> Summary:
         """`run`, for a program that has its own event loop. Cancelling it keeps what is done."""
-        return await self.runner.run(Start(fresh, refresh, str(replay) if replay else None))
+        return await self.runner.run(Start(fresh, refresh, str(replay) if replay else None, update))
 
     def stop(self, reason: str = "the program") -> None:
         """End the crawl soon, keeping what is done. Any thread may call it."""

@@ -122,6 +122,7 @@ def _declare_run(run: argparse.ArgumentParser) -> None:
     again = run.add_mutually_exclusive_group().add_argument
     again("--fresh", action="store_true", help="forget earlier runs and start over")
     again("--refresh", action="store_true", help="revisit a finished job, and find what changed")
+    again("--update", action="store_true", help="revisit only what is likely to have changed")
     again("--replay", nargs="?", const="", metavar="WARC", help="take the pages from a WARC file")
     add("--workers", type=int, default=1, metavar="N", help="processes that share the job (1)")
     _declare_settings(run, SETTING_FLAGS)

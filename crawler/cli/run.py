@@ -38,6 +38,7 @@ def run(options: argparse.Namespace) -> int:
         fresh=options.fresh and not options.helper,
         refresh=options.refresh,
         replay=replay,
+        update=options.update,
         own_output=bool(options.output),
         helper=options.helper,
         on_ready=helpers.start,

@@ -97,6 +97,7 @@ class Output(Section):
 
 class Changes(Section):
     keep_runs: Positive = 30
+    max_age: Seconds = 90 * 86400
 
 
 class Markdown(Section):

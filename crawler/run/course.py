@@ -35,6 +35,7 @@ class Start:
     fresh: bool = False
     refresh: bool = False
     replay: str | None = None  # a WARC file
+    update: bool = False
     own_output: bool = False  # the output was named for this replay, so it is not the real crawl's
     helper: bool = False  # started by the worker that prepares the state and writes the outputs
     backlog: int | None = None  # the most pages that may wait for the user's code
@@ -137,7 +138,7 @@ class Course:
         if folders.keeps_to_folders(self._job) and not start.fresh:
             for url in await in_thread(self._db.read, moved_seeds.final_urls):
                 engine.scope.include.extend(folders.patterns_for(url))
-        await engine.take_up(start.fresh, start.refresh, start.helper)
+        await engine.take_up(start.fresh, start.refresh, start.helper, start.update)
         self._settled_before = await in_thread(self._db.read, queries.settled)
         # An output that cannot be written shows before any request.
         await in_thread(self._outputs.advance, False)

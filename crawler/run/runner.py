@@ -84,7 +84,7 @@ class Runner:
         if start.replay:
             await self.close()
             job = load.for_replay(job, start.own_output)
-            start = replace(start, fresh=True, refresh=False)
+            start = replace(start, fresh=True, refresh=False, update=False)
         engine = self.engine or await self._open(job, crawling=True, replay=start.replay)
         self._course = Course(engine, self.handlers, start, self._seeds)
         if self._stop_reason:

@@ -11,6 +11,7 @@ from crawler.model.fate import (
     Fate,
 )
 from crawler.outputs.writer import paths_of
+from crawler.run import update_notes
 from crawler.run.summary import SHOWN, WITH_EXAMPLES, Progress, Summary
 from crawler.store import queries, thrift, traffic
 from crawler.store.database import Database
@@ -64,6 +65,7 @@ def summarise(db: Database, job: Job, ending: str, seconds: float, settled_befor
         summary.notes.append(f"the seed on {seed} redirects to {host}, which joined the scope")
     if summary.walled or any(Walled.kind in why for _, _, why in summary.left):
         summary.notes.append(_WALL_ADVICE)
+    summary.notes += update_notes.of_update(db)
     summary.notes += _of_losses(notes)
     if summary.pages:
         summary.notes += _of_selectors(job, notes)

@@ -108,7 +108,7 @@ class Summary:
         if self.settled_now or self.left or self.count(Fate.HELD):
             verdict = "Finished" if self.complete else "Ended incomplete"
             return f"{verdict} in {duration(self.seconds)}: {totals}."
-        advice = "--refresh revisits it, and --fresh starts over."
+        advice = "--update or --refresh revisits it, and --fresh starts over."
         if self.failed and not self.complete:
             advice = f"`crawler retry` queues its failed URLs, {advice}"
         return f"This job is already finished: {totals}. {advice}"

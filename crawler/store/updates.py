@@ -101,12 +101,12 @@ def take_in(db: Database, queue: Queue, outcomes: Sequence[Outcome]) -> None:
 
     Call it once the outcomes are settled and their links are stored.
     """
-    listings.keep(db, {each.queued.id: each.listing for each in outcomes if each.listing})
+    read = {each.queued.id: each.listing for each in outcomes if each.listing}
+    listings.keep(db, read)
     again = [each for each in outcomes if each.queued.settled_at is not None]
     starts = [each for each in again if each.queued.depth == 0 and each.fate != Fate.QUEUED]
     redirects = [each for each in again if each.fate == Fate.REDIRECTED]
-    new = [each.queued.id for each in outcomes if each.listing and each.queued.settled_at is None]
-    if not (starts or redirects or new):
+    if not (starts or redirects or read):
         return
     known = listings.among(db, [each.queued.id for each in starts])
     dropped = [url for each in starts if each.queued.id in known for url in _drop(db, each)]
@@ -114,8 +114,9 @@ def take_in(db: Database, queue: Queue, outcomes: Sequence[Outcome]) -> None:
     if plan is None:
         return
     _ask_for(db, queue, dict.fromkeys(dropped, Reason.DROPPED), plan.began)
-    for listing_id in sorted({*known, *new}):
-        _review(db, queue, listing_id, plan)
+    for outcome in outcomes:
+        if outcome.listing or outcome.queued.id in known:
+            _review(db, queue, outcome, plan)
     _follow_moves(db, queue, redirects, plan)
 
 
@@ -131,15 +132,19 @@ def _drop(db: Database, outcome: Outcome) -> list[int]:
     return []
 
 
-def _review(db: Database, queue: Queue, listing_id: int, plan: _Plan) -> None:
-    """Choose among a listing's pages. One that could not be read counts as it last was."""
-    by_host = listings.entries_of(db, listing_id, before=plan.began)
+def _review(db: Database, queue: Queue, listing: Outcome, plan: _Plan) -> None:
+    """Choose among a listing's pages.
+
+    One that could not be read counts as it last was, but its old dates are put to no test.
+    """
+    is_current = listing.fate in (Fate.SITEMAP, Fate.DONE) and not listing.kind
+    by_host = listings.entries_of(db, listing.queued.id, before=plan.began)
     sizes: dict[str, int] = dict(tallies.pages_on(db, list(by_host)))
     for host, entries in by_host.items():
         evidence, trusted = trust.of(db, host)
         chosen = policy.from_listing(entries, trusted, evidence, sizes.get(host, 0), clock.now())
         asked = _ask_for(db, queue, {each.page: each.reason for each in chosen}, plan.began)
-        tests = [each for each in chosen if each.page in asked]
+        tests = [each for each in chosen if is_current and each.page in asked]
         visits.expect(db, [(each.page, each.moved) for each in tests if each.moved is not None])
 
 

@@ -24,6 +24,7 @@ _LEADS_FOR = 30 * DAY
 _HUB = 10  # pages that a first visit must lead to, for its page to count as a list
 
 _MISSES_BORNE = 1 / 500  # of the spot checks. A page can change just after its sitemap is read
+_MISSES_KEPT = 0.85  # from one update to the next
 _CHECKS_TO_EARN = 20
 _CHECKS_REMEMBERED = 1000
 _MOVES_REMEMBERED = 50
@@ -165,12 +166,14 @@ class Evidence(NamedTuple):
         return is_tested and not self.hides_changes
 
     def faded(self) -> "Evidence":
-        """The same shares in fewer visits, so that a site that changes its ways is soon seen to."""
+        """What the next update remembers, so that a site that changes its ways is soon seen to.
+
+        The counts shrink and keep their shares. Misses also fade, once lastmod is seen to move.
+        """
         still = _CHECKS_REMEMBERED / max(self.checks, _CHECKS_REMEMBERED)
         moved = _MOVES_REMEMBERED / max(self.moves, _MOVES_REMEMBERED)
-        return Evidence(
-            self.checks * still, self.misses * still, self.moves * moved, self.confirmed * moved
-        )
+        misses = self.misses * still * (_MISSES_KEPT if self.confirmed else 1)
+        return Evidence(self.checks * still, misses, self.moves * moved, self.confirmed * moved)
 
 
 class Trust(NamedTuple):

@@ -18,6 +18,7 @@ from crawler.pages import sitemaps
 from crawler.support.text import counted
 from crawler.work.bodies import Body
 from crawler.work.journal import Journal
+from crawler.work.updating import Reading
 
 _STEP = 5000  # entries in one commit
 _LISTED = Request(listed=True)
@@ -71,12 +72,15 @@ class Sitemaps:
     async def read(self, queued: QueuedUrl, response: Response, body: Body) -> Outcome:
         """Queue a listing's URLs. They are committed in steps, ahead of its own fate."""
         outcome = Outcome(queued, Fate.SITEMAP, status=response.status)
+        reading = Reading(is_feed(body))
         count = 0
         async with self._one_at_a_time:
             try:
                 with body.as_file() as file:
                     for entry in sitemaps.read(file, response.charset):
-                        self._journal.add_links(self._admit(entry, queued))
+                        links = self._admit(entry, queued)
+                        self._journal.add_links(links)
+                        reading.note(entry, links)
                         count += 1
                         if count % _STEP == 0:
                             await self._journal.committed()
@@ -84,6 +88,7 @@ class Sitemaps:
             except FetchError as error:
                 outcome.kind = error.kind
                 outcome.reason = f"{error} (after {counted(count, 'URL')})"
+        reading.conclude(outcome, response)
         return outcome
 
     def _admit(self, entry: sitemaps.Entry, listing: QueuedUrl) -> list[Link]:

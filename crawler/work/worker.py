@@ -11,6 +11,7 @@ from crawler.fetch.cookies import Jar
 from crawler.job.model import Job
 from crawler.job.scope import Scope
 from crawler.model.fate import Fate
+from crawler.model.listing import LISTING
 from crawler.model.outcome import Outcome
 from crawler.model.queued import QueuedUrl
 from crawler.model.request import Request
@@ -20,7 +21,7 @@ from crawler.pages.page import Page
 from crawler.schedule.host import Host
 from crawler.schedule.robots_cache import Rules
 from crawler.schedule.turns import Turn
-from crawler.work import logins, sitemaps
+from crawler.work import logins, sitemaps, updating
 from crawler.work.archive import Archive
 from crawler.work.arrival import Arrival
 from crawler.work.bodies import Bodies, Body
@@ -184,13 +185,14 @@ class Worker:
         if response.is_redirect and request.redirects:
             return self._redirected(turn.host, queued, response)
         if status == 304 and (queued.etag or queued.modified):
+            if queued.digest == LISTING:
+                return updating.unread(queued, status)
             return self._handling.unchanged(turn, queued, response)
         if not response.ok:
             if again := self._failures.again(queued, response, f"HTTP {status}"):
                 return again
             if request.kind == "sitemap":
-                reason = f"the sitemap answered HTTP {status}"
-                return Outcome(queued, Fate.SITEMAP, f"HTTP {status}", reason, status)
+                return updating.unread(queued, status)
         if request.kind == "sitemap":
             return await self._sitemaps.read(queued, response, arrival.body)
         if arrival.may_be_listing:
@@ -211,6 +213,7 @@ class Worker:
             response.unread = False
             return listing
         outcome = await self._read_page(turn, queued, response, arrival)
+        outcome.listing = listing.listing
         if listing.kind and outcome.fate == Fate.DONE:
             outcome.kind = listing.kind
             outcome.reason = listing.reason
