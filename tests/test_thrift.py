@@ -1,13 +1,13 @@
 """Copies, and patterns that are passed over, in whole crawls."""
 
 import pytest
+from thrift_sites import each, number, prose, story, view
 
 from crawler import Crawler
 from crawler.work import originals
 
 from commands import QUICK, run
-from thrift_sites import each, number, prose, story, view
-from web import answer, page
+from web import answer, html, page
 
 DAYS = each("/day/{}", range(300))
 
@@ -145,7 +145,7 @@ def test_a_copy_is_known_across_runs(serve, folder, state):
 
 async def test_a_copy_is_known_after_memory_has_let_its_original_go(serve, state, monkeypatch):
     monkeypatch.setattr(originals, "_MOST_RECENT", 8)
-    site = serve({"*": lambda hit: story(number(hit.path) % 30, [f"/{number(hit.path) + 1}"])})
+    site = serve({f"/{n}": html(f'{prose(n % 30)}<a href="/{n + 1}">next</a>') for n in range(31)})
     job = Crawler(site.url("/0"), **QUICK, **state, limits={"pages": 31})
     found = []
     job.on("*")(lambda each: found.append(each.duplicate_of))

@@ -9,7 +9,7 @@ from datetime import date, timedelta
 from itertools import count
 from urllib.parse import parse_qsl, urlencode
 
-from web import answer, data, html, moved
+from web import answer, data, html, moved, page
 
 NOINDEX = '<meta name="robots" content="noindex">'
 MISSING = answer(status=404)
@@ -207,6 +207,12 @@ def static_mirror(path):
         made = story(path.rpartition("/")[2])
     made.headers["Last-Modified"] = "Mon, 01 Jan 2024 00:00:00 GMT"
     return made
+
+
+@site(each("/p/{}", range(1, 900)), most=900)
+def tree_with_no_text(path):
+    n = number(path)
+    return page(*each("/p/{}", range(3 * n + 1, min(3 * n + 4, 900))))
 
 
 # Sites with no end, or with many URLs for each page

@@ -41,6 +41,7 @@ _TOKEN_PARAMETER = re.compile(
     re.IGNORECASE,
 )
 _MIXED_VALUE = re.compile(r"=(?=[^&]*\d)(?=[^&]*[a-zA-Z])[^&]{8,}")
+_NUMBER = re.compile(r"=\d{1,6}\b")
 _PICTURE_QUERY = re.compile(r"(\.(?:png|jpe?g|gif|svg|webp|avif))\?.*")
 
 
@@ -51,10 +52,13 @@ def fingerprint(page: Page) -> int:
 
 
 def own_lines(page: Page) -> list[str]:
-    """What an HTML page says by itself: each run of text outside its links, and each picture."""
+    """What an HTML page says by itself: its title, its text outside links, its pictures."""
     with _Content(page.html) as content:
-        texts = [page.title or "", *cast(list[str], _OUTSIDE_LINKS(content.root))]
+        texts = cast(list[str], _OUTSIDE_LINKS(content.root))
     lines = [" ".join(text.split()) for text in texts if not text.isspace()]
+    title = page.title or ""
+    if lines[:1] != [title] or content.root is not page.html:
+        lines.insert(0, title)
     return "\n".join([less_stamps("\n".join(lines)), *content.sources]).split("\n")
 
 
@@ -151,6 +155,11 @@ def _read_closely(page: Page, content: _Content) -> str:
     return "\n".join(said)
 
 
+def _turns_the_page(query: str, own_query: str) -> bool:
+    """Whether it is the like of page=4 on the page with page=3."""
+    return query != own_query and _NUMBER.sub("=", query) == _NUMBER.sub("=", own_query)
+
+
 def _less_tokens(reference: str) -> str:
     """A value that mixes letters and digits may be a session, whatever its name."""
     return _MIXED_VALUE.sub("", _TOKEN_PARAMETER.sub("", reference))
@@ -160,8 +169,8 @@ def _leads_away(reference: str, page: Page) -> bool:
     """Whether a link is to something other than the page itself, or an action upon it."""
     if reference == "/":
         return True
-    path = urls.target_of(page.url).partition("?")[0]
+    path, _, own_query = urls.target_of(page.url).partition("?")
     address, _, query = reference.partition("#")[0].partition("?")
     if address in ("", path, urls.origin_of(page.url) + path):
-        return False
+        return _turns_the_page(query, own_query)
     return path == "/" or f"={path}" not in unquote(query)

@@ -13,6 +13,7 @@ from crawler.thrift.reading import checksum, less_echoes, wording, words_of
 
 _MISSING = (400, 404, 405, 410)  # other errors tell of the server's state, and not of the URL
 _DATA_TYPES = ("json", "xml", "calendar", "csv")
+_MOST_BLANK = 1000  # pages that pay by their links alone
 _MANY_LINKS = 5
 _MUCH_TEXT = 200  # characters
 _SMALL_FILE = 20_000  # bytes
@@ -108,6 +109,9 @@ class Examiner:
         noindex = noindex and learned.indexed
         if not page.is_html and _is_other_format(page, place):
             return Finding.OTHER_FORMAT
+        may_be_blank = not noindex and (page.duplicate_of or not learned.has_real_pages)
+        if may_be_blank and _is_blank(page) and (finding := _of_blank_page(page, learned, place)):
+            return finding
         if page.duplicate_of:
             return Finding.NOINDEX if noindex else Finding.COPY
         if not page.is_html:
@@ -170,6 +174,21 @@ class Examiner:
             is_reworded=this.wording != last.wording,
             newly_listed=len(listed - last.listed),
         )
+
+
+def _is_blank(page: Page) -> bool:
+    """Whether it says nothing but its title and its links."""
+    return page.is_html and len(page.body) < _SMALL_FILE and not any(own_lines(page)[1:])
+
+
+def _of_blank_page(page: Page, learned: Learned, place: Place) -> Finding | None:
+    """On a site that has shown no text at all, its lack proves nothing. None if it may."""
+    if page.duplicate_of and not page.references:
+        is_excused = not learned.has_real_pages or (place.vouched and not place.derived)
+        return Finding.UNCLEAR if is_excused else None
+    if page.duplicate_of or learned.has_real_pages or learned.paid >= _MOST_BLANK:
+        return None
+    return Finding.SOMETHING
 
 
 def _of_indexed_page(url: str, reading: _Reading, place: Place, new_links: int) -> Finding:

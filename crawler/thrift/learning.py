@@ -156,6 +156,7 @@ class Learned(Struct, omit_defaults=True):
     steps: int = 0  # those steps
     longest_gap: int = 0  # the longest dry run that ended in a page with content
     wary: bool = False  # some pattern has had a dry run
+    has_real_pages: bool = False  # some pattern is proven
     indexed: bool = False  # the host has a page without noindex, so that word means something
     known_to: str = ""  # the run that has the host's originals in memory
     doubted_in: str = ""  # the last run that visited its pages again
@@ -206,7 +207,8 @@ class Learned(Struct, omit_defaults=True):
         else:
             from_real = source.is_real and (source.is_proven or "?" not in referrer)
         from_real = from_real and queued.referrer not in self.unpaid
-        vouched = not of_a_copy and (queued.depth <= 1 or from_real)
+        from_afar = urls.host_of(queued.referrer or queued.url) != urls.host_of(queued.url)
+        vouched = not of_a_copy and (queued.depth <= 1 or from_real or from_afar)
         return Place(
             name,
             shape.path,
@@ -357,6 +359,7 @@ class Learned(Struct, omit_defaults=True):
         if finding is Finding.CONTENT:
             place.pattern.real += _PROOF if place.pattern.dry >= _FEWEST_SAMPLES else 1
             if place.pattern.is_proven:
+                self.has_real_pages = True
                 self.longest_gap = max(self.longest_gap, self.dry)
         self.paid += 1
         self.dry = 0

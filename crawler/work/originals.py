@@ -6,13 +6,10 @@ two hosts share.
 """
 
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from crawler.model.queued import QueuedUrl
 from crawler.store import thrift as stored
-
-if TYPE_CHECKING:
-    from crawler.run.journal import Journal
+from crawler.work.journal import Journal
 
 _MOST_RECENT = 20_000
 _FILTER_BITS = 1 << 26  # 8 MB. At a million pages, one new page in a thousand asks the store
@@ -20,7 +17,7 @@ _STEP = 5000
 
 
 class Originals:
-    def __init__(self, journal: "Journal") -> None:
+    def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._recent: dict[int, str] = {}
         self._recalled: dict[str, int] = {}  # by URL, those of them that this run has not visited

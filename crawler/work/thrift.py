@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from typing import TYPE_CHECKING
 from zlib import crc32
 
 from crawler.job.model import Job
@@ -17,10 +16,8 @@ from crawler.schedule.host import Host
 from crawler.thrift import findings
 from crawler.thrift.learning import OF_A_COPY, PAYING, Finding, Learned, Place, PutOff
 from crawler.work.handlers import Handlers
+from crawler.work.journal import Journal
 from crawler.work.originals import Originals
-
-if TYPE_CHECKING:
-    from crawler.run.journal import Journal
 
 _EVERYTHING = (None, "*", "/*")  # a pattern that takes any page names none
 
@@ -32,7 +29,7 @@ class Thrift:
         hooks: Handlers,
         extractors: list[Extractor],
         scope: Scope,
-        journal: "Journal",
+        journal: Journal,
     ) -> None:
         self._hooks = hooks
         self._extractors = extractors

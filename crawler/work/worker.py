@@ -82,7 +82,7 @@ class Worker:
         self._failures = Failures(job, hooks, calls)
         extractors = extractors_of(job)
         recording = Recording(job, extractors, hooks.on_record, calls)
-        self._thrift = thrift = Thrift(job, hooks, extractors, scope, journal)  # type: ignore[arg-type]
+        self._thrift = thrift = Thrift(job, hooks, extractors, scope, journal)
         self._handling = Handling(
             job, hooks, calls, recording, following, self._logins, thrift, browser
         )
