@@ -130,7 +130,7 @@ async def test_a_sink_gets_the_last_records_of_a_run_that_is_stopped(serve, make
 async def test_a_slow_sink_holds_the_crawl_back(serve, make, monkeypatch):
     monkeypatch.setattr(sinks, "MOST_LAG", 5)
     site = serve({"/": page(*numbered(150))})
-    job = make(site.url(), delay=0.01)
+    job = make(site.url(), delay=0.01, exhaustive=True)
     job.on()(emit_url)
     asked = []
 

@@ -54,7 +54,8 @@ async def test_a_wall_before_a_handlers_fetch_is_named_as_a_wall(serve, make):
 
 async def test_a_seed_that_moves_by_meta_refresh_widens_the_scope(serve, make):
     new = serve({"/": page("/a")})
-    old = serve({"/": html(f'<meta http-equiv=refresh content="0; url={new.url()}">')})
+    move = f'<meta http-equiv=refresh content="0; url={new.url()}">'
+    old = serve({"/": html(f"<meta name=robots content=none>{move}")})
     await make(old.url(), allow_private=True, depth=1).crawl()
     assert new.pages == ["/", "/a"]
 
@@ -261,3 +262,18 @@ def test_a_broken_standard_error_does_not_change_the_status(serve, folder):
     ending = subprocess.run(command, cwd=folder.path, stderr=writer, check=False)
     os.close(writer)
     assert ending.returncode == 0
+
+
+async def test_a_file_that_was_matched_first_also_comes_under_a_handlers_name(serve, make, folder):
+    routes = {"/": page("/get", "/next"), "/next": page("/last")}
+    site = serve(routes | {"/get": answer(b"%PDF", kind="application/pdf")})
+    job = make(site.url(), files={"match": "/get", "folder": folder.path / "files"})
+    job.on("/last")(lambda each: each.emit({"file": each.download("/get")}))
+    await job.crawl()
+    assert (folder.path / "files" / folder.records()[0]["file"]).read_bytes() == b"%PDF"
+
+
+async def test_the_summary_tells_of_a_duplicate_with_other_data(serve, make):
+    job = make(serve({"/": page("/a", "/b")}).url())
+    job.on("/a", "/b")(lambda each: each.follow("/item", data={"from": each.url}))
+    assert "1 request with other data" in str(await job.crawl())

@@ -12,7 +12,7 @@ from crawler.run.engine import Engine
 from crawler.store.feed import Feed
 from crawler.support import clock
 from crawler.support.threads import in_thread
-from crawler.work.calls import Calls, traceback_of
+from crawler.work.calls import Calls, is_cancellation, traceback_of
 
 MOST_LAG = 1000  # changes that may wait for a sink before the crawl waits too
 _PAUSE = 0.05  # seconds between looks at a feed that is empty
@@ -40,16 +40,21 @@ class Sink:
 
     async def run(self) -> None:
         """Feed the sink until `end` is called and nothing is left. Raises SinkFailed."""
+        failures = 0
         while True:
             is_last_look = self._is_ending
             worker = self._engine.worker_id
-            if changes := await in_thread(self._feed.take, worker):
-                await self._deliver(changes)
-                await in_thread(self._feed.done, worker)
-            elif is_last_look:
-                return
-            else:
+            changes = await in_thread(self._feed.take, worker)
+            if not changes:
+                if is_last_look:
+                    return
                 await asyncio.sleep(_PAUSE)
+            elif await self._deliver(changes, failures):
+                failures = 0
+                await in_thread(self._feed.done, worker)
+            else:
+                failures += 1
+                await asyncio.sleep(self._retries.wait_after(failures))
 
     def end(self) -> None:
         self._is_ending = True
@@ -62,26 +67,26 @@ class Sink:
         while await in_thread(self._feed.lag, 1):
             await asyncio.sleep(_PAUSE)
 
-    async def _deliver(self, changes: list[Change]) -> None:
+    async def _deliver(self, changes: list[Change], failures: int) -> bool:
+        """Whether the function took the batch. Raises SinkFailed if it is to get no further try."""
         seconds = self._job.limits.handler_seconds
-        failures = 0
-        while True:
-            try:
-                async with clock.budget(seconds) as timeout:
-                    await self._calls.call(self._function, list(changes))
-                return
-            except (Exception, SystemExit) as error:
-                # A call that ran out of time may still be writing, so no other may follow it.
-                if timeout.expired():
-                    took = f"took more than {seconds:g} s (limits.handler_seconds)"
-                    raise self._failure(took) from error
-                failures += 1
-                if failures == 1:
-                    shown = self._job.hide(traceback_of(error))
-                    log.warning("the sink %s failed\n%s", self._name, shown)
-                if failures > self._retries.most:
-                    raise self._failure(f"failed: {type(error).__name__}: {error}") from error
-            await asyncio.sleep(self._retries.wait_after(failures))
+        try:
+            async with clock.budget(seconds) as timeout:
+                await self._calls.call(self._function, changes)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if is_cancellation(error):
+                raise
+            # A call that ran out of time may still be writing, so no other may follow it.
+            if timeout.expired():
+                took = f"took more than {seconds:g} s (limits.handler_seconds)"
+                raise self._failure(took) from error
+            if not failures:
+                shown = self._job.hide(traceback_of(error))
+                log.warning("the sink %s failed\n%s", self._name, shown)
+            if failures >= self._retries.most:
+                raise self._failure(f"failed: {type(error).__name__}: {error}") from error
+            return False
+        return True
 
     def _failure(self, what: str) -> SinkFailed:
         advice = "no change is lost, so mend that and run the job again"

@@ -100,8 +100,8 @@ def _of_losses(notes: dict[str, int]) -> list[str]:
         said.append(f"a record hook dropped {counted(count, 'record')}")
     if count := notes.get(DROPPED_DUPLICATES):
         said.append(
-            f"{counted(count, 'request')} dropped as duplicates had other data or headers than "
-            "the first; give each a key= to send them all"
+            f"{counted(count, 'request')} with other data or headers than an earlier one to the "
+            "same URL went unsent, dropped as a duplicate; give each a key= to send them all"
         )
     return said
 

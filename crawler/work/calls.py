@@ -95,7 +95,7 @@ class Calls:
         except (Retry, LoggedOut, Walled, StateError, HandlersHang):
             raise
         except (Exception, SystemExit, asyncio.CancelledError) as error:
-            if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
+            if is_cancellation(error):
                 raise
             if page.tab and (timeout.expired() or _has_crashed(page, error)):
                 raise Transient("browser", "the tab hung or crashed") from None
@@ -153,9 +153,10 @@ def traceback_of(error: BaseException) -> str:
     return "\n".join(map(printable, text.rstrip().split("\n")))[-_LONGEST_TRACEBACK:]
 
 
-def _is_being_cancelled() -> bool:
+def is_cancellation(error: BaseException) -> bool:
+    """Whether this task is being cancelled, rather than one that the user's code awaited."""
     task = asyncio.current_task()
-    return bool(task and task.cancelling())
+    return isinstance(error, asyncio.CancelledError) and bool(task and task.cancelling())
 
 
 def _has_crashed(page: Page, error: BaseException) -> bool:

@@ -1,6 +1,6 @@
 """The requests that a program waits for. They are not queued, and have no fate of their own."""
 
-import uuid
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -91,7 +91,7 @@ class Fetching:
             if not head.ok:
                 return SMALL_ONLY
             # Two handlers may want the same file at once, so each writes its own.
-            tries.append(Download(path, head, request, part=f"{uuid.uuid4().hex[:8]}.part"))
+            tries.append(Download(path, head, request, part=f"{os.urandom(4).hex()}.part"))
             return Intake(self._job.limits.file_bytes, sink=tries[-1].write, patience=FILE_PATIENCE)
 
         try:

@@ -70,13 +70,11 @@ class Following:
     async def add_found(self, page: Page, outcome: Outcome) -> None:
         """Add the links and the files that the job follows by itself."""
         queued = outcome.queued
+        if queued.depth == 0:
+            self._mind_a_seed(page, outcome)
         if "nofollow" in page.directives and self._scope.heeds_nofollow(urls.host_of(page.url)):
             self._note_nofollow(page, outcome)
             return
-        if queued.depth == 0 and queued.request.chain and folders.keeps_to_folders(self._job):
-            self._scope.include.extend(folders.patterns_for(queued.url))
-        if queued.depth == 0 and self._job.scope.follow_links:
-            self._follow_moved_seed(page, outcome)
         if self._scope.files:
             self._add_files(page, outcome)
         if not self._job.scope.follow_links:
@@ -104,10 +102,12 @@ class Following:
         for url in _capped(wanted, outcome):
             outcome.links.append(self._scope.admit(url, queued.depth + 1, queued.id, request))
 
-    def _follow_moved_seed(self, page: Page, outcome: Outcome) -> None:
+    def _mind_a_seed(self, page: Page, outcome: Outcome) -> None:
         """A seed that moves by meta refresh makes its target a seed, as a redirect does."""
         queued = outcome.queued
-        target = page.moves_to
+        if queued.request.chain and folders.keeps_to_folders(self._job):
+            self._scope.include.extend(folders.patterns_for(queued.url))
+        target = page.moves_to if queued.request.redirects else None
         chain = (*queued.request.chain, queued.url)
         if target is None or target in chain or len(chain) > MOST_HOPS:
             return
