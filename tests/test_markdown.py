@@ -163,6 +163,7 @@ def test_real_manuals_keep_their_bodies(folder, frame):
         ("<img src=/a alt=A title=Tip>", "![A](https://tea.example/a)"),
         ("<p>a</p><a id=b></a><p> <a name=c></a> </p><p>d", "a\n\nd"),
         ("<pre>a\n\n\n\n&lt;br&gt;</pre>", "```\na\n\n\n\n<br>\n```"),
+        ("pg_stat_io _a_ <code>a\\_b</code>", "pg_stat_io \\_a\\_ `a\\_b`"),
         ("Tea<span role=tooltip>Tip</span>", "Tea"),
         ("<p>&nbsp;</p><p>&nbsp;a&nbsp;b&emsp;c&shy;d\x1b</p>", "a b cd"),
         ("<a href='http://[x'>A</a> <a href='javascript:x()'>B</a><a href=/c></a>", "A B"),
@@ -293,6 +294,7 @@ def test_a_page_too_large_to_judge_loses_only_its_landmarks(monkeypatch):
     text = main(f"{MENU}<aside>Advert</aside>{prose('assam', 20)}")
     assert text.count("assam") == 80
     assert "Advert" not in text
+    assert main(f"<p>Offer</p><main>{prose('assam', 20)}</main>") == text
 
 
 def test_the_copy_is_freed_at_once():

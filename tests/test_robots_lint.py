@@ -99,6 +99,8 @@ def test_each_mistake(body, code, line, words):
         ("index.php/admin", "/index.php/admin"),
         ("index.php?x=1", "/index.php?x=1"),
         ("backup.zip", "/backup.zip"),
+        ("sid=", "/*sid="),
+        ("///shop.example/a", "/a"),
         ("v1.2/", "/v1.2/"),
         (".pdf", "/*.pdf$"),
         (".pdf$", "/*.pdf$"),

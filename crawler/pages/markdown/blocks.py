@@ -23,7 +23,7 @@ _LISTS = frozenset(("ul", "ol"))  # and so are these, if their items are only te
 # The id of one of these is made from its title, so it tells the subject and not the part it plays.
 _TITLED = HEADINGS | {"section", "dt"}
 _WORD = re.compile(r"[A-Z]?[a-z]{2,}")
-_MOST_ELEMENTS = 100_000  # with text in them; each costs about a kilobyte while it is judged
+_MOST_ELEMENTS = 30_000  # with text in them; each costs about a kilobyte while it is judged
 
 
 class TooLarge(Exception):

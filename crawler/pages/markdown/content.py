@@ -31,6 +31,8 @@ def keep_main_content(root: Element, weights: Weights | None = None) -> None:
     try:
         layout = Layout(root)
     except TooLarge:
+        if root.select_one(marks.MAIN):
+            root.prune(marks.MAIN)
         root.remove(marks.LANDMARKS)
         return
     if layout.blocks:

@@ -5,6 +5,7 @@ from turbohtml import Element
 _PARTS = ("caption", "thead", "tbody", "tfoot", "tr", "td", "th")
 _NOT_IN_A_CELL = ("table", "h1", "h2", "h3", "blockquote", "form")
 _LINE_NUMBERS = ("linenos", "gutter", "rouge-gutter")  # the class of a cell beside code
+_UNEVEN = "[colspan], [rowspan], thead > tr + tr, tbody + thead, tfoot, tr:not(:has(td, th))"
 _LONGEST_CELL = 1500  # characters
 _WIDEST = 100  # columns that one cell may span
 
@@ -23,6 +24,8 @@ def square_tables(root: Element) -> None:
             caption.tag = "p"
             table.insert_before(caption)
         rows = _rows(table)
+        if len(set(map(len, rows))) == 1 and not table.select_one(_UNEVEN):
+            continue
         grid = _grid(rows)
         if grid is None:
             _dissolve(table)

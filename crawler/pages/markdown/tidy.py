@@ -33,9 +33,10 @@ _DEEPEST = 7  # turbohtml writes deeper lists as HTML
 _ODD_SPACES = "\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _ODD = re.compile(f"[{_ODD_SPACES}\xad\u200b\ufeff\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 # turbohtml falls back on a tag where no marks could say the same, and leaves a gap where an anchor
-# stood. The words matter more than their emphasis.
-_BLEMISH = re.compile(r"</?(?:strong|em|s|del|code|br)>|\n\n\n+")
-_CODE_OR_BLEMISH = re.compile(rf"(\\.|(`+)(?!`).*?(?<!`)\2(?!`))|{_BLEMISH.pattern}", re.DOTALL)
+# stood. It also escapes the _ in snake_case, which Markdown never takes for emphasis.
+_BLEMISH = re.compile(r"</?(?:strong|em|s|del|code|br)>|\n\n\n+|\\_(?<=[^\W_]\\_)(?=[^\W_])")
+_CODE_OR_BLEMISH = re.compile(rf"{_BLEMISH.pattern}|(\\.|(`+)(?!`).*?(?<!`)\2(?!`))", re.DOTALL)
+_MENDS = {"<br>": " ", "\\_": "_"}
 
 
 def strip(root: Element) -> None:
@@ -81,7 +82,7 @@ def _mended(found: re.Match[str]) -> str:
         return found[1]
     if found[0].isspace():
         return "\n\n"
-    return " " if found[0] == "<br>" else ""
+    return _MENDS.get(found[0], "")
 
 
 def _is_short(element: Element) -> bool:

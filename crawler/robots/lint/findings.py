@@ -119,7 +119,7 @@ CATALOGUE: dict[str, tuple[Level, str, str, str]] = {
     "full-url": (
         "error",
         "{value} is a site's address, not a path.",
-        "The rule matches nothing.",
+        "The rule matches nothing. If it means another host, it belongs in that host's own file.",
         "Write {field}: {path}",
     ),
     "no-scheme": (

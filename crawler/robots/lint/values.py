@@ -55,14 +55,14 @@ def path_meant(value: str) -> str:
         value = value.replace("\\.", ".").replace("\\", "/")
         value = re.sub(r"\A(\.\.?/)+", "/", value).replace(".*", "*")
     scheme = _SCHEME.match(value)
-    rest = value[scheme.end() :] if scheme else _after_host(value.removeprefix("//"))
+    rest = value[scheme.end() :] if scheme else _after_host(re.sub(r"\A//+", "", value))
     if rest is not None:
         return "/" + rest.lstrip("/").rstrip("*")
     if value.startswith("//") and value.strip("/*$"):
         return "/" + value.lstrip("/")
     if not value or value.startswith(("/", "*")):
         return value
-    if value.startswith(("?", "&")):
+    if re.match(r"[?&]|[\w-]+=", value):  # a part of a query
         return f"/*{value}"
     extension = _EXTENSION.fullmatch(value)
     if extension and not _DOT_FILES.fullmatch(value):
@@ -104,7 +104,7 @@ def _after_host(value: str) -> str | None:
 
 
 def _double_slash(number: int, value: str, details: dict[str, bytes | str]) -> Finding:
-    if _after_host(value[2:]) is not None:
+    if _after_host(value.lstrip("/")) is not None:
         return finding("no-scheme", number, **details)
     first, _, rest = value.lstrip("/").partition("/")
     return finding("double-slash", number, first=first, rest=f"/{rest}", **details)
