@@ -164,6 +164,8 @@ def test_real_manuals_keep_their_bodies(folder, frame):
         ("<p>a</p><a id=b></a><p> <a name=c></a> </p><p>d", "a\n\nd"),
         ("<pre>a\n\n\n\n&lt;br&gt;</pre>", "```\na\n\n\n\n<br>\n```"),
         ("pg_stat_io _a_ <code>a\\_b</code>", "pg_stat_io \\_a\\_ `a\\_b`"),
+        ("<button>Buy</button><button>Save</button>", "Buy Save"),
+        ("<a href=/a><h2>A</h2>b</a>", "[A b](https://tea.example/a)"),
         ("Tea<span role=tooltip>Tip</span>", "Tea"),
         ("<p>&nbsp;</p><p>&nbsp;a&nbsp;b&emsp;c&shy;d\x1b</p>", "a b cd"),
         ("<a href='http://[x'>A</a> <a href='javascript:x()'>B</a><a href=/c></a>", "A B"),

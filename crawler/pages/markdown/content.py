@@ -21,6 +21,7 @@ _BARS = {
     **dict.fromkeys(("p", "ul", "ol", "li", "dt", "dd", "blockquote", *HEADINGS), 0.1),
 }
 _USUAL_BAR = 0.4
+_SURE = 0.8  # the chance at which a block stays whatever its name
 
 _fitted = cache(Weights.load)
 
@@ -43,33 +44,41 @@ def choose(layout: Layout, likely: list[float]) -> set[Box]:
     """The blocks to keep, given each one's chance to be content. There is always one."""
     chance = dict(zip(layout.blocks, likely, strict=True))
     kept = _likeliest(chance)
-    kept = kept - _noise(layout, kept) or kept
-    held = layout.sizes_of(kept)
+    noise = {block for block in kept & _noise(layout, kept) if chance[block] < _SURE}
+    if noise != kept:
+        kept -= noise
     title = _title(layout, kept)
-    body = _body(layout, held)
-    outer = _main_around(body)
-
-    plain = _unmarked(layout, outer, held)
-    if _size(plain) > 0.9 * layout.root.size:
-        # A page with next to no clutter is a document from its first heading on.
-        start = next(block for block in layout.blocks if block in kept or block.tag in HEADINGS)
-        kept.update(block for block in plain if block.number >= start.number)
-    if held[layout.root.number] >= _SHORT:
-        plain = _unmarked(layout, body, held)
-
-    is_index = sum(block.text_linked for block in plain) > 0.5 * _size(plain)
-    is_document = _size(kept.intersection(plain)) > 0.85 * _size(plain)
-    opening = min(block.number for block in kept | {title or layout.blocks[-1]})
-    for block in plain:
-        belongs = (is_index or is_document) and block.number >= opening
-        if belongs or chance[block] > _BARS.get(block.tag, _USUAL_BAR):
-            kept.add(block)
-
+    kept |= _rest_of_body(layout, kept, chance, title)
     if title:
         kept.add(title)
     _complete_lists(layout, kept)
     _add_headings(layout, kept)
     return kept
+
+
+def _rest_of_body(
+    layout: Layout, kept: set[Box], chance: dict[Box, float], title: Box | None
+) -> set[Box]:
+    """The blocks that belong with those kept, as they stand among them with no mark of clutter."""
+    held = layout.sizes_of(kept)
+    body = _body(layout, held)
+    plain = _unmarked(layout, _main_around(body), held)
+    found = set()
+    if _size(plain) > 0.98 * layout.root.size:
+        # A page with no clutter but its frame is a document from its first heading on.
+        start = next(block for block in layout.blocks if block in kept or block.tag in HEADINGS)
+        found = {block for block in plain if block.number >= start.number}
+    if held[0] >= _SHORT:
+        plain = _unmarked(layout, body, held)
+
+    is_index = sum(block.text_linked for block in plain) > 0.5 * _size(plain)
+    is_document = _size(kept.intersection(plain)) > 0.9 * _size(plain)
+    opening = min(block.number for block in (*kept, title) if block)
+    for block in plain:
+        belongs = (is_index or is_document) and block.number >= opening
+        if belongs or chance[block] > _BARS.get(block.tag, _USUAL_BAR):
+            found.add(block)
+    return found
 
 
 def _likeliest(chance: dict[Box, float]) -> set[Box]:

@@ -67,6 +67,8 @@ def write(root: Element, base: str, links: bool) -> str:
         _tidy_image(image, base, links)
     for link in list(root.iter_elements("a")):
         _tidy_link(link, base, links)
+    for control in list(root.iter_elements(("button", "label"))):
+        control.insert_after(Text(" "))  # or two in a row would make one word
     _tidy_lists(root)
     square_tables(root)
     for element in list(root.iter_elements(("li", "blockquote", "pre", "table", *HEADINGS))):
