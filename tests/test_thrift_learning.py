@@ -6,7 +6,8 @@ from thrift_sites import SITES, name
 from thrift_world import World
 
 from crawler.model.queued import QueuedUrl
-from crawler.thrift.learning import Finding, Learned
+from crawler.thrift.learning import Learned
+from crawler.thrift.scores import Finding
 from crawler.thrift.shapes import Vocabulary
 
 

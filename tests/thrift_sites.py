@@ -215,6 +215,32 @@ def tree_with_no_text(path):
     return page(*each("/p/{}", range(3 * n + 1, min(3 * n + 4, 900))))
 
 
+@site(each("/p/{}", range(300)) + each("/item/{}", range(24, 1000, 25)), most=1750)
+def one_in_25_shelves_has_an_item(path):
+    n = number(path)
+    if path == "/":
+        return view("All", links=[*each("/p/{}", range(300)), "/list"])
+    if path.startswith("/p/"):
+        return story(path.partition("?")[0], [f"/p/{n}?print=1"])
+    if path.startswith("/item"):
+        return story(path)
+    links = each("/list?shelf={}", range(1000)) if path == "/list" else []
+    return view("Shelf", links=[f"/item/{n}"] if n % 25 == 24 else links, head=NOINDEX)
+
+
+@site(each("/item/{}", range(200)), most=750)
+def only_filters_show_everything(path):
+    """No list has a second page."""
+    if path.startswith("/item"):
+        return story(path)
+    sizes = {"colour": 6, "size": 5, "brand": 7}
+    query = {key: int(value) for key, value in parse_qsl(path.partition("?")[2])}
+    items = [n for n in range(200) if all(n % sizes[key] == query[key] for key in query)]
+    queries = [query | {key: n} for key in sizes if key not in query for n in range(sizes[key])]
+    links = each("/item/{}", items[:2]) + [f"/list?{urlencode(sorted(q.items()))}" for q in queries]
+    return view("Items", links=links, head=NOINDEX * (path != "/"))
+
+
 # Sites with no end, or with many URLs for each page
 
 

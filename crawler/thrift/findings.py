@@ -8,8 +8,9 @@ from crawler.model import urls
 from crawler.pages.fingerprint import own_lines
 from crawler.pages.page import Page
 from crawler.pages.stamps import less_stamps
-from crawler.thrift.learning import Finding, Glimpse, Learned, Place
+from crawler.thrift.learning import Learned
 from crawler.thrift.reading import checksum, less_echoes, wording, words_of
+from crawler.thrift.scores import Finding, Glimpse, Place
 
 _MISSING = (400, 404, 405, 410)  # other errors tell of the server's state, and not of the URL
 _DATA_TYPES = ("json", "xml", "calendar", "csv")

@@ -13,7 +13,6 @@ its pattern, with all that was put off or passed over.
 """
 
 import re
-from enum import StrEnum
 from typing import NamedTuple
 from zlib import crc32
 
@@ -22,6 +21,7 @@ from msgspec import Struct
 
 from crawler.model import urls
 from crawler.model.queued import LATE, QueuedUrl
+from crawler.thrift.scores import PAYING, PROOF, TRIAL, Finding, Glimpse, Pattern, Place
 from crawler.thrift.shapes import Vocabulary
 
 # Ranks. The links of a copy get the first of the late ones, and what is put off gets the rest.
@@ -31,100 +31,23 @@ _LATEST = (1 << 43) - 1
 RUN = 100  # dry requests that end a small host
 _LONGEST_RUN = 2000
 _FEWEST_SAMPLES = 5
-_PROOF = 3  # pages with content that prove a pattern real. One that ends a dry run does it alone
-_TRIAL = 2  # dry requests after which a pattern is first put off
-
-_MOST_PATTERNS = 200
+_NEAR = 3  # links from a seed
 _FEW_URLS = 50
+
+_MOST_PATTERNS = 200  # after that, coarser ones; and after half as many again, one for all
 _MOST_UNPAID = 64
 _SEPARATOR = re.compile("[/?&=.:]")
 _FROM_COPIES = " (linked from copies)"
 _GOLDEN = 0.6180339887498949
 
 
-class Finding(StrEnum):
-    """What a request brought. The text of those that are dry is for a URL's reason."""
-
-    CONTENT = "content"  # of its own
-    SOMETHING = "something"  # it pays, but does not show that its pattern is one of real pages
-    UNCLEAR = "unclear"  # it counts neither for its pattern nor against it
-    COPY = "a copy of another page"
-    NOTHING_NEW = "a page with nothing of its own"
-    LISTING = "a list of pages that were known"
-    NOINDEX = "a page that says noindex"
-    NOINDEX_TEXT = "a page of text that says noindex"
-    OTHER_FORMAT = "a page in another format"
-    REDIRECT = "a redirect"
-    MISSING = "an error"
-
-
-PAYING = (Finding.CONTENT, Finding.SOMETHING)
-
 # The dry steps for which a chain is followed. A list that still shows real pages, or says
-# something, probably has an end. An empty one probably has none.
+# something, probably has an end. An empty one probably has none. Each step wears off its share.
 _CHAIN_STEPS = {Finding.LISTING: 1000, Finding.NOINDEX_TEXT: 1000, Finding.NOINDEX: 300}
 _FEWEST_CHAIN_STEPS = 150
+_WORN_OUT = 30_000
 # These say little about the next URL of a pattern: real pages may be thinly spread among them.
 _GAPS = (Finding.COPY, Finding.NOTHING_NEW, Finding.MISSING)
-
-
-class Glimpse(Struct, frozen=True, array_like=True):
-    """Hashes of a pattern's last page. What the next page shares with it is their template."""
-
-    reader: int = 0  # whose memory of lines it was read against
-    gist: int = 0  # of all that it says
-    wording: int = 0  # of that, less its figures
-    listed: frozenset[int] = frozenset()  # of a few real pages, of other kinds, that it links to
-
-
-class Pattern(Struct, omit_defaults=True):
-    """The score of one pattern."""
-
-    fetched: int = 0
-    real: int = 0  # pages with content of their own
-    paid: bool = False
-    dry: int = 0  # requests since it last paid
-    onward: int = 0  # those of them that led to one or two more URLs of the pattern
-    last: Finding = Finding.UNCLEAR  # what the last of them brought
-    trial: int = _TRIAL
-    put_off: int = 0  # URLs since it was last reopened
-    next_links: int = 0  # the same, in all its dry runs
-    glimpse: Glimpse = Glimpse()
-    rich: int = 0  # its pages in a row that had much new text
-
-    @property
-    def is_real(self) -> bool:
-        """Whether its pages mostly have content."""
-        return 2 * self.real > self.fetched and self.dry < 10
-
-    @property
-    def is_proven(self) -> bool:
-        """Whether it has real pages. Even a placeholder looks new the first time or two."""
-        return self.real >= _PROOF
-
-    @property
-    def is_chain(self) -> bool:
-        """Whether each page leads to one more, as in a calendar or a list with "next"."""
-        return self.onward >= 0.7 * self.dry
-
-
-class Place(NamedTuple):
-    """Where a URL stands on its host."""
-
-    name: str  # of its pattern
-    path: str  # the part of that before the query
-    pattern: Pattern
-    variables: list[str]
-    vouched: bool  # a seed or a real page links to it, so there is an end to its like
-    shared: list[str]  # the variables that its referrer has too
-    variant: bool  # it is its referrer, which was no real page, with another query
-    remote: bool  # it is far from a seed, and its referrer's pattern has never paid
-    of_a_copy: bool
-
-    @property
-    def derived(self) -> bool:
-        """Whether it names nothing but its referrer, as a page's history or print view does."""
-        return bool(self.shared) and self.shared == self.variables
 
 
 class PutOff(NamedTuple):
@@ -154,6 +77,7 @@ class Learned(Struct, omit_defaults=True):
     paid: int = 0
     dry: int = 0  # requests since one paid, but for the steps of chains
     steps: int = 0  # those steps
+    wear: int = 0  # of all chains together
     longest_gap: int = 0  # the longest dry run that ended in a page with content
     wary: bool = False  # some pattern has had a dry run
     has_real_pages: bool = False  # some pattern is proven
@@ -173,6 +97,8 @@ class Learned(Struct, omit_defaults=True):
         """The dry requests that end this host: more if it is large, or its pages are far apart."""
         return max(RUN, min(self.paid // 10, _LONGEST_RUN), min(2 * self.longest_gap, 2 * RUN))
 
+    # Small facts
+
     def note_known_to(self, run: str) -> None:
         self.known_to = run
 
@@ -188,6 +114,8 @@ class Learned(Struct, omit_defaults=True):
         self.paid += 1
         self.indexed = True
 
+    # Placing a URL
+
     def place(self, queued: QueuedUrl, counting: bool = False) -> Place:
         """Use `counting` when a URL leaves the queue. Only the first time counts."""
         target = urls.target_of(queued.url)
@@ -199,27 +127,30 @@ class Learned(Struct, omit_defaults=True):
         name = self._bounded(shape.name + _FROM_COPIES * of_a_copy, shape.path)
         pattern = self.patterns.get(name) or self.patterns.setdefault(name, Pattern())
 
-        referrer = urls.target_of(queued.referrer or queued.url)
-        source = self.patterns.get(self._name_of(queued.referrer or queued.url))
-        same_path = target.partition("?")[0] == referrer.partition("?")[0]
-        if source is None:
-            from_real = "?" not in referrer  # the pattern of a static file is not kept
-        else:
-            from_real = source.is_real and (source.is_proven or "?" not in referrer)
-        from_real = from_real and queued.referrer not in self.unpaid
-        from_afar = urls.host_of(queued.referrer or queued.url) != urls.host_of(queued.url)
-        vouched = not of_a_copy and (queued.depth <= 1 or from_real or from_afar)
+        referrer = queued.referrer or queued.url
+        source = self.patterns.get(self._name_of(referrer))
+        vouched = not of_a_copy and (queued.depth <= 1 or self._is_real(referrer, source))
+        if urls.host_of(referrer) != urls.host_of(queued.url):
+            vouched = True  # nothing is known against it
         return Place(
             name,
             shape.path,
             pattern,
             shape.variables,
+            shared=_those_in(urls.target_of(referrer), shape.variables),
             vouched=vouched,
-            shared=_those_in(referrer, shape.variables),
-            variant=same_path and not vouched,
-            remote=queued.depth > 3 and not vouched and not (source and source.paid),
+            variant=not vouched and _is_variant(queued.url, referrer),
+            remote=not vouched and queued.depth > _NEAR and not (source and source.paid),
             of_a_copy=of_a_copy,
         )
+
+    def _is_real(self, url: str, pattern: Pattern | None) -> bool:
+        """Whether a page that has been fetched had content, as far as that is remembered."""
+        if url in self.unpaid:
+            return False
+        if pattern is None:
+            return "?" not in url  # the pattern of a static file is not kept
+        return pattern.is_real and (pattern.is_proven or "?" not in url)
 
     def _reopen_the_small(self) -> None:
         """A new word may move URLs to a new pattern. They must not wait for the old one to pay."""
@@ -272,8 +203,7 @@ class Learned(Struct, omit_defaults=True):
     def _follows_chain(self, place: Place) -> bool:
         """A chain cannot be sampled: its far end is reached by every step, or not at all."""
         pattern = place.pattern
-        most = max(_CHAIN_STEPS.get(pattern.last, _FEWEST_CHAIN_STEPS), self.run)
-        if not (0 < pattern.dry < most and self.steps < 2 * most):
+        if not (0 < pattern.wear < _WORN_OUT and self.wear < 2 * _WORN_OUT):
             return False
         return pattern.is_chain and not self._filters_a_chain(place.name)
 
@@ -304,7 +234,7 @@ class Learned(Struct, omit_defaults=True):
             return True
         owed = self._samples_owed(place)
         if self.dry >= 4 * self.run and not pattern.is_proven:
-            owed = min(owed, _TRIAL)  # however many patterns a host makes up, it ends
+            owed = min(owed, TRIAL)  # however many patterns a host makes up, it ends
         return pattern.dry < owed
 
     def _samples_owed(self, place: Place) -> int:
@@ -349,21 +279,25 @@ class Learned(Struct, omit_defaults=True):
         pattern.next_links += leads_on
         pattern.dry += 1
         pattern.last = finding
+        wear = _WORN_OUT // max(_CHAIN_STEPS.get(finding, _FEWEST_CHAIN_STEPS), self.run)
+        pattern.wear += wear
         if pattern.is_chain and not self._filters_a_chain(place.name):
             self.steps += 1
+            self.wear += wear
         else:
             self.dry += 1
         self.wary = True
 
     def _note_pay(self, queued: QueuedUrl, place: Place, finding: Finding) -> None:
         if finding is Finding.CONTENT:
-            place.pattern.real += _PROOF if place.pattern.dry >= _FEWEST_SAMPLES else 1
+            place.pattern.real += PROOF if place.pattern.dry >= _FEWEST_SAMPLES else 1
             if place.pattern.is_proven:
                 self.has_real_pages = True
                 self.longest_gap = max(self.longest_gap, self.dry)
         self.paid += 1
-        self.dry = 0
-        self.steps = 0
+        # Each new mix of filters has a word or two of its own. That does not start the run anew.
+        if finding is Finding.CONTENT or place.pattern.paid or not place.variant:
+            self._start_anew()
         names = [place.name]
         referrer = queued.referrer
         if referrer and self.wary and referrer not in self.unpaid:
@@ -382,6 +316,7 @@ class Learned(Struct, omit_defaults=True):
         pattern.paid = True
         pattern.dry = 0
         pattern.onward = 0
+        pattern.wear = 0
         if pattern.put_off:
             pattern.put_off = 0
             pattern.trial *= 2  # or thinly spread pages would have its URLs moved to and fro
@@ -392,11 +327,16 @@ class Learned(Struct, omit_defaults=True):
         if run == self.doubted_in:
             return
         self.doubted_in = run
-        self.dry = 0
-        self.steps = 0
+        self._start_anew()
         for pattern in self.patterns.values():
             pattern.dry = min(pattern.dry, pattern.trial)
             pattern.onward = min(pattern.onward, pattern.dry)
+            pattern.wear = min(pattern.wear, 1)
+
+    def _start_anew(self) -> None:
+        self.dry = 0
+        self.steps = 0
+        self.wear = 0
 
 
 def _size(url: str) -> tuple[int, int]:
@@ -407,6 +347,13 @@ def _parts_of(name: str) -> set[str]:
     """A pattern's path and its parameters."""
     path, _, query = name.partition(" ")[0].partition("?")
     return {path, *query.split("&")}
+
+
+def _is_variant(url: str, referrer: str) -> bool:
+    """Whether it keeps its referrer's path and some of its query, as one more filter does."""
+    address, _, query = url.partition("?")
+    their_address, _, their_query = referrer.partition("?")
+    return address == their_address and not set(query.split("&")).isdisjoint(their_query.split("&"))
 
 
 def _those_in(target: str, variables: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from urllib.parse import unquote_plus
 from zlib import crc32
 
 from crawler.model import urls
-from crawler.thrift.learning import Place
+from crawler.thrift.scores import Place
 
 _LONG_LINE = 200  # characters. A date in running text is no echo
 _WORD = re.compile(r"\d+|[^\W\d_]+")

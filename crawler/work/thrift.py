@@ -10,15 +10,18 @@ from crawler.model import urls
 from crawler.model.fate import Fate
 from crawler.model.outcome import Outcome
 from crawler.model.queued import Link, QueuedUrl
+from crawler.model.request import read_request
 from crawler.pages.extract import Extractor
 from crawler.pages.page import Page
 from crawler.schedule.host import Host
 from crawler.thrift import findings
-from crawler.thrift.learning import OF_A_COPY, PAYING, Finding, Learned, Place, PutOff
+from crawler.thrift.learning import OF_A_COPY, Learned, PutOff
+from crawler.thrift.scores import PAYING, Finding, Place
 from crawler.work.handlers import Handlers
 from crawler.work.journal import Journal
 from crawler.work.originals import Originals
 
+_ASIDE = ("check", "requisite")
 _EVERYTHING = (None, "*", "/*")  # a pattern that takes any page names none
 
 
@@ -123,11 +126,7 @@ class Thrift:
             self._journal.reopen(host.name, pattern)
 
     def _new_links(self, host: str, outcome: Outcome) -> list[Link]:
-        links = [
-            link
-            for link in outcome.links
-            if link.fate == Fate.QUEUED and (link.host == host or self._is_ours(link))
-        ]
+        links = [link for link in outcome.links if self._leads_on(host, link)]
         if self._scope.depth is None:
             return links
         # Under scope.depth a page gives all its links, and not only the new ones.
@@ -147,16 +146,19 @@ class Thrift:
         # Whatever the page is like, it pays if the job got something from it that thrift cannot
         # see: a record, a request of a handler's, a file, or a way to another of the job's hosts.
         gifts = [link.url for link in links if link.host != host or (page and link.request)]
-        if page and 200 <= page.status < 300:
+        if page:
             gifts += [record.body.replace(page.url, "") for record in page.emitted]
-            if self._examiner.unmet(host, gifts) or self._has_own_pattern(page.url):
-                return Finding.SOMETHING
-        elif self._examiner.unmet(host, gifts):
+        if self._examiner.unmet(host, gifts):
+            return Finding.SOMETHING
+        if page and 200 <= page.status < 300 and self._has_own_pattern(page.url):
             return Finding.SOMETHING
         return finding
 
-    def _is_ours(self, link: Link) -> bool:
-        return link.any_host or link.host in self._seed_hosts
+    def _leads_on(self, host: str, link: Link) -> bool:
+        """Whether a link is wanted for its own sake, unlike a style sheet or a link to check."""
+        if link.fate != Fate.QUEUED or read_request(link.request).kind in _ASIDE:
+            return False
+        return link.host == host or link.any_host or link.host in self._seed_hosts
 
     def _is_asked_for(self, queued: QueuedUrl) -> bool:
         """Whether more than a link speaks for a URL. A redirect's target is part of a request."""
