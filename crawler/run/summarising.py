@@ -84,7 +84,8 @@ def _examples(
     for fate in WITH_EXAMPLES:
         for kind in filter(None, fates.get(fate, {})):
             url, reason = queries.example(db, fate, kind)
-            examples[kind] = (job.hide(url), job.hide(reason))
+            name = f"{fate} {kind}" if kind in examples else kind
+            examples[name] = (job.hide(url), job.hide(reason))
     return examples
 
 

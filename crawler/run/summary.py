@@ -51,7 +51,8 @@ class Summary:
     changes: dict[str, int] = field(default_factory=dict)  # after a refresh
     left: list[tuple[str, int, str]] = field(default_factory=list)  # a host, its URLs left, and why
     troubled: bool = False  # some are left by their host's own doing
-    examples: dict[str, tuple[str, str]] = field(default_factory=dict)  # by kind: a URL, its reason
+    # A URL and its reason for each kind. A second fate with that kind is named too: "held timeout".
+    examples: dict[str, tuple[str, str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     # The URL patterns that were passed over most: a host, a pattern, and how many URLs.
     passed_over: list[tuple[str, str, int]] = field(default_factory=list)
@@ -121,8 +122,9 @@ class Summary:
             return []
         rows = [(_LABELS[fate], ", ".join(f"{kind} ({count:,})" for kind, count in kinds))]
         for kind, _ in kinds[:SHOWN]:
-            if fate in WITH_EXAMPLES and kind in self.examples:
-                url, reason = self.examples[kind]
+            example = self.examples.get(f"{fate} {kind}") or self.examples.get(kind)
+            if example and fate in WITH_EXAMPLES:
+                url, reason = example
                 why = kind if kind.startswith("HTTP") else _gist(reason)
                 rows.append(("", f"  {shorten(url, 100)}: {why}"))
         return rows
