@@ -105,6 +105,11 @@ def test_clutter_inside_an_article_is_dropped():
     assert "![](https://tea.example/docs/leaf.png)" in text
 
 
+def test_a_menu_takes_its_heading_along():
+    menu = f"<div id=mw-navigation><h2>Navigation menu</h2>{MENU}</div>"
+    assert main(f"<main><h1>Assam</h1><p>A tea.</p></main>{menu}") == "# Assam\n\nA tea."
+
+
 def test_a_table_that_lays_the_page_out_is_no_table():
     text = main(f"<table><tr><td class=menu>{links('clutter')}<td>{prose('assam', 20)}</table>")
     assert text.startswith("The assam leaf")

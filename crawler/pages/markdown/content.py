@@ -52,7 +52,7 @@ def choose(layout: Layout, likely: list[float]) -> set[Box]:
     if title:
         kept.add(title)
     _complete_lists(layout, kept)
-    _add_headings(layout, kept)
+    _settle_headings(layout, kept)
     return kept
 
 
@@ -172,13 +172,19 @@ def _complete_lists(layout: Layout, kept: set[Box]) -> None:
     kept.update(item for item in items if 2 * held.get(item.parent, 0) > item.parent.size)
 
 
-def _add_headings(layout: Layout, kept: set[Box]) -> None:
-    """Text that is kept keeps the headings just above it."""
+def _settle_headings(layout: Layout, kept: set[Box]) -> None:
+    """Text that is kept keeps the headings just above it. Clutter that goes takes its own along."""
     follows = False
     for block in reversed(layout.blocks):
         if follows and block.tag in HEADINGS and block not in kept and _may_be_heading(block):
             kept.add(block)
+        elif not follows and block.tag in HEADINGS and len(kept) > 1 and _heads_clutter(block):
+            kept.discard(block)
         follows = block in kept
+
+
+def _heads_clutter(heading: Box) -> bool:
+    return heading.tag != "h1" and marks.is_clutter(heading.parent.names)
 
 
 def _size(blocks: list[Box] | set[Box]) -> int:

@@ -16,7 +16,8 @@ _NOT_TEXT = (
 )
 _FURNITURE = """
     [role=tooltip], .tooltiptext, .tooltip-text, .tooltip-content,
-    .mw-editsection, .editsection, .secedit, .headerlink, .katex-html, img + noscript
+    .mw-editsection, .editsection, .secedit, .headerlink, .katex-html, img + noscript,
+    .skip-link, .mw-jump-link, .printfooter
 """
 _FOR_SCREEN_READERS = ".sr-only, .visually-hidden, .screen-reader-text"
 _HIDDEN = '[hidden], [style*="display:none" i], [style*="display: none" i]'
