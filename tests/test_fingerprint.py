@@ -55,6 +55,7 @@ def test_is_the_same_whatever(text, form, one, other):
         ("<p>Checksum {}</p>", "9f3c20ab9f3c20ab", "c0ffee17c0ffee17"),
         ("<p>Made in {}</p>", 1990, 1991),
         ("<p>Updated on 2026-01-04. Price {}</p>", 4, 5),
+        ('<meta property="og:title" content="{}">', "Tea", "Cups"),
         ("<title>{}</title>", "Tea", "Cups"),
         ("<article><footer>{} left</footer></article>", 4, 5),
         ('<img src="/{}.jpg">', "tea", "cups"),

@@ -180,3 +180,13 @@ async def test_hosts_do_not_copy_one_another(serve):
     job.on("*")(lambda each: found.append(each.duplicate_of))
     await job.crawl()
     assert found == [None, None]
+
+
+def test_what_was_learned_moves_with_its_host(diary, folder, cluster):
+    folder.job(diary.url(), state=cluster.url, name="moving", output={"path": "pages.jsonl"})
+    words = ("run", "job.toml", "--delay", "0.01")
+    first = folder.start(*words).until(lambda: len(diary.pages) > 20)
+    second = folder.start(*words)
+    first.until(lambda: len(diary.pages) > 80).kill()
+    assert second.wait().code == 0
+    assert 100 <= len(set(days_asked(diary))) <= 125

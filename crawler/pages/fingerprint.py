@@ -34,6 +34,7 @@ _MEDIA = ("img", "iframe", "frame", "embed", "video", "audio", "source")
 _TAGS = ("main", "nav", "footer", "aside", "script", "style", *_MEDIA)
 _OUTER_BOXES = XPath("/html/body/div | /html/body/div/div")
 _FURNITURE = frozenset({"footer", "sidebar", "breadcrumbs", "navigation", "nav", "menu"})
+_PREVIEW = 'meta:is([property="og:title"], [property="og:image"], [name=description])'
 _OUTSIDE_LINKS = XPath(".//text()[not(ancestor::a)]")
 
 _TOKEN_PARAMETER = re.compile(
@@ -59,7 +60,7 @@ def own_lines(page: Page) -> list[str]:
     title = page.title or ""
     if lines[:1] != [title] or content.root is not page.html:
         lines.insert(0, title)
-    return "\n".join([less_stamps("\n".join(lines)), *content.sources]).split("\n")
+    return "\n".join([_less_stamps_at_ends("\n".join(lines)), *content.sources]).split("\n")
 
 
 class _Content:
@@ -124,10 +125,19 @@ def _content(page: Page) -> str:
         if len(text) <= _SHORT:
             text = _read_closely(page, content)
         else:
-            end = text[-_END:].replace(page.url, "")
-            text = less_stamps(text[:_START]) + text[_START:-_END] + less_stamps(end)
+            text = _less_stamps_at_ends(text, page.url)
     title = "" if content.root is page.html else less_stamps(page.title or "")
-    return "\n".join([title, text, *content.sources])
+    said = [title, text, *content.sources]
+    if not page.title:  # it may be the shell of an app, which says only here what it will show
+        said += [meta.attr("content") or "" for meta in page.html.select(_PREVIEW)]
+    return "\n".join(said)
+
+
+def _less_stamps_at_ends(text: str, own_url: str = "") -> str:
+    if len(text) <= _SHORT:
+        return less_stamps(text)
+    end = text[-_END:].replace(own_url, "")
+    return less_stamps(text[:_START]) + text[_START:-_END] + less_stamps(end)
 
 
 def _read_closely(page: Page, content: _Content) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 from crawler.model import urls
@@ -16,12 +17,15 @@ _MISSING = (400, 404, 405, 410)  # other errors tell of the server's state, and 
 _DATA_TYPES = ("json", "xml", "calendar", "csv")
 _MOST_BLANK = 1000  # pages that pay by their links alone
 _MANY_LINKS = 5
-_MUCH_TEXT = 200  # characters
+# In characters: much new text; and so much, in lines as long as a sentence, that no doubt is left.
+_MUCH_TEXT = 200
+_PLENTY = 600
+_SENTENCE = 80
 _SMALL_FILE = 20_000  # bytes
 # After this many pages of a pattern had much new text, on a host where nothing has failed to pay,
 # one in _SPOT_CHECK is read.
-_TRUSTED = 4
-_SPOT_CHECK = 32
+_TRUSTED = 3
+_SPOT_CHECK = 128
 _DEEPEST_FILE = 12  # links from a seed; deeper than that, a script may be posing as files
 _GENERATION = 60_000
 _MOST_LINKS = 300  # of a page, that are looked at
@@ -41,6 +45,16 @@ class _Reading(NamedTuple):
     @property
     def is_listing(self) -> bool:
         return self.newly_listed > 1
+
+
+_AN_ARTICLE = _Reading(
+    is_new=True,
+    has_new_line=True,
+    is_rich=True,
+    has_new_wording=True,
+    is_reworded=True,
+    newly_listed=0,
+)
 
 
 class Seen:
@@ -117,7 +131,7 @@ class Examiner:
             return Finding.NOINDEX if noindex else Finding.COPY
         if not page.is_html:
             return Finding.NOINDEX if noindex else self._examine_other(host, page, place)
-        is_trusted = place.pattern.rich >= _TRUSTED and not learned.wary and not noindex
+        is_trusted = place.pattern.rich >= _TRUSTED and not (learned.wary or noindex)
         if is_trusted and place.pattern.fetched % _SPOT_CHECK:
             return Finding.CONTENT
         is_after_restart = place.pattern.glimpse.reader not in (0, self._name)
@@ -143,19 +157,21 @@ class Examiner:
         host = urls.host_of(page.url)
         is_new = partial(self._seen.add, f"{host} noindex" if noindex else host)
 
+        written = own_lines(page)
+        unmet = [is_new(("as written", line)) for line in written]
+        prose = [line for line in compress(written, unmet) if len(line) > _SENTENCE]
+        if sum(map(len, prose)) > _PLENTY and not noindex:
+            learned.note_glimpse(place, Glimpse(self._name), is_rich=True)
+            return _AN_ARTICLE
+
         # The 5 in "Open 9 to 5" looks like an echo at /day/5. So the page is read in two ways:
         # with every line cut, and with those that other pages had left whole.
-        written = own_lines(page)
         all_cut = less_echoes(written, page.url, place)
-        lines = []
-        new_lines = []
-        for as_written, cut in zip(written, all_cut, strict=True):
-            if is_new(("as written", as_written)):
-                lines.append(cut)
-                if cut and is_new(cut):
-                    new_lines.append(cut)
-            else:
-                lines.append(" ".join(words_of(as_written)))
+        lines = [
+            cut if is_unmet else " ".join(words_of(line))
+            for line, cut, is_unmet in zip(written, all_cut, unmet, strict=True)
+        ]
+        new_lines = [cut for cut in compress(all_cut, unmet) if cut and is_new(cut)]
         gists = {checksum(lines), checksum(all_cut)}
         new_gists = set(filter(is_new, gists))
         new_wording = [each for each in wording(new_lines) if is_new(("wording", each))]

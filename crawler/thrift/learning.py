@@ -104,7 +104,7 @@ class Learned(Struct, omit_defaults=True):
 
     def note_glimpse(self, place: Place, glimpse: Glimpse, is_rich: bool) -> None:
         place.pattern.glimpse = glimpse
-        place.pattern.rich = place.pattern.rich + 1 if is_rich else 0
+        place.pattern.rich = max(0, place.pattern.rich + (1 if is_rich else -1))
 
     def note_indexed(self) -> None:
         self.indexed = True

@@ -51,7 +51,7 @@ class Pattern(Struct, omit_defaults=True):
     trial: int = TRIAL  # the dry run after which its URLs are put off
     put_off: int = 0  # URLs since it was last reopened
     glimpse: Glimpse = Glimpse()
-    rich: int = 0  # its pages in a row that had much new text
+    rich: int = 0  # its pages that had much new text, less those that had not
 
     @property
     def is_real(self) -> bool:
