@@ -29,6 +29,7 @@ def fingerprint(markup, url="https://example.com/assam"):
         ("<p>Generated at {}</p>", "9:15", "19:16:02"),
         ("<p>Last updated on {}.</p>", "May 4, 2026", "January 14, 2027"),
         ("<p>Last modified: {} by Ann</p>", "2026/01/04 09:15", "2027/11/14 19:16"),
+        ("<p>Last edited {}</p>", "16:11, 4 January 2027", "09:02, 15 May 2027"),
         ("<p>The queries took {}</p>", "9.1ms", "12.25ms"),
         ("<p>Made in {} s</p>", 0.0123, 1.5),
         ("<p>Request id: {}</p>", "9f3c20ab", "c0ffee17"),

@@ -104,11 +104,19 @@ async def test_a_copy_that_gives_a_new_record_pays(diary):
     assert set(days_asked(diary)) == set(DAYS)
 
 
-async def test_a_handler_of_every_page_does_not_keep_a_trap_going(diary):
+async def test_a_handler_of_every_page_gets_all_that_real_pages_link_to(diary):
     job = Crawler(diary.url(), **QUICK)
+    job.on("*")(lambda each: each.emit({"url": each.url}))
+    await job.crawl()
+    assert set(days_asked(diary)) == set(DAYS)
+
+
+async def test_a_handler_of_every_page_does_not_keep_a_trap_going(serve):
+    site = serve({"*": view("Not found", links=["shop/", "news/", "help/"])})
+    job = Crawler(site.url(), **QUICK, limits={"pages": 500})
     job.on("*")(lambda each: each.emit({"url": each.url, "title": each.title}))
     await job.crawl()
-    assert len(days_asked(diary)) <= 125
+    assert len(site.pages) <= 200
 
 
 async def test_a_list_of_another_hosts_pages_is_followed_to_its_end(serve):

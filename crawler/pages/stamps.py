@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 _STAMP_CUES = (
     "generated|rendered|served|built|cached|loaded|printed|retrieved|updated|modified|edited"
-    "|made|took|server time|current time|today is"
+    "|made|took|server time|current time|today is|changes starting from"
 )
 _TOKEN_CUES = "token|session|nonce|csrf|request|trace|visitor|generated|rendered|served"
 
@@ -40,7 +40,8 @@ def _patterns() -> _Patterns:
     """Compiled on first use, to keep them out of the start-up."""
     moment = rf"{_NAMED_DAY}\d{_DATE}[T,\s]+\d\d?:\d\d:\d\d(?:[.,]\d+)?"
     day = rf"{_NAMED_DAY}\d{_DATE}(?:[T,\s]+(?:at\s)?\d{_CLOCK})?"
-    when = rf"{day}|\d{_CLOCK}|\d[\d.,]*\s?{_UNIT}|\d{{10}}[\d.]*"
+    clock = rf"\d{_CLOCK}(?:,?\s\d{_DATE})?"
+    when = rf"{day}|{clock}|\d[\d.,]*\s?{_UNIT}|\d{{10}}[\d.]*"
     stamp = rf"({_STAMP_CUES})\b[^.\d]{{0,25}}?(?:{when})"
     token = rf"({_TOKEN_CUES})(?:[\s_-]?(?:id|at|in|by))?[\s:=#]+(?=[\w-]{{0,40}}\d)[\w.-]{{6,}}"
     return _Patterns(*(re.compile(each, re.IGNORECASE) for each in (moment, stamp, token)))

@@ -21,6 +21,8 @@ _MANY_LINKS = 5
 _MUCH_TEXT = 200
 _PLENTY = 600
 _SENTENCE = 80
+_MOST_LINES = 3000
+_HUGE = 1_000_000  # bytes, beyond which a page is not read
 _SMALL_FILE = 20_000  # bytes
 # After this many pages of a pattern had much new text, on a host where nothing has failed to pay,
 # one in _SPOT_CHECK is read.
@@ -135,7 +137,9 @@ class Examiner:
         if is_trusted and place.pattern.fetched % _SPOT_CHECK:
             return Finding.CONTENT
         is_after_restart = place.pattern.glimpse.reader not in (0, self._name)
-        reading = self._read(page, learned, place, noindex)
+        reading = (
+            _AN_ARTICLE if len(page.body) > _HUGE else self._read(page, learned, place, noindex)
+        )
         if is_after_restart and not reading.is_reworded:
             return Finding.UNCLEAR  # all its lines look new, and none may be
         if not noindex:
@@ -158,6 +162,10 @@ class Examiner:
         is_new = partial(self._seen.add, f"{host} noindex" if noindex else host)
 
         written = own_lines(page)
+        if len(written) > _MOST_LINES:
+            written = list(dict.fromkeys(written))
+        if len(written) > _MOST_LINES:
+            return _AN_ARTICLE  # too long to compare, so it has the benefit of the doubt
         unmet = [is_new(("as written", line)) for line in written]
         prose = [line for line in compress(written, unmet) if len(line) > _SENTENCE]
         if sum(map(len, prose)) > _PLENTY and not noindex:

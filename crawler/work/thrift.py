@@ -152,6 +152,8 @@ class Thrift:
             return Finding.SOMETHING
         if page and 200 <= page.status < 300 and self._has_own_pattern(page.url):
             return Finding.SOMETHING
+        if page and page.emitted and place.vouched:
+            return Finding.UNCLEAR  # the job wants a record of each, and there is an end to them
         return finding
 
     def _leads_on(self, host: str, link: Link) -> bool:
