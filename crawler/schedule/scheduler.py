@@ -150,6 +150,7 @@ class Scheduler:
         """Serve some of the hosts that are due. Says whether there may be more."""
         frontier = self._frontier
         turns = self._turns
+        turns.note_loop_time()
         if turns.connectivity.wants_witness and self._witness is None:
             self._witness = self._spawn(self._probe_the_network(), self._after_probing)
         for _ in range(_HOSTS_IN_A_ROW):

@@ -29,6 +29,7 @@ from crawler.support.alarm import Alarm
 
 LONGEST_NAME = 253  # of a host, by RFC 1035
 _HASTY_TIMEOUT = 5.0
+_BRIEF = 0.1  # seconds
 
 
 @dataclass(slots=True, eq=False)
@@ -41,7 +42,7 @@ class Turn:
     doom: FetchError | None  # it is known to fail with this
     timeout: float | None = None  # shorter than the job's, for a first try while many hosts wait
     sent_at: float | None = None
-    busy_at: float = 0.0  # how much CPU time the event loop had used by then
+    busy_at: float = 0.0  # how much CPU time the event loop had used by about then
     over: bool = False
 
 
@@ -69,6 +70,7 @@ class Turns:
         self._most_unproven = max(1, concurrency * 3 // 4)
         self._trusted_until = -inf
         self._closed = False
+        self._busy = 0.0
 
     # For the run
 
@@ -85,6 +87,10 @@ class Turns:
     @property
     def exhausted(self) -> bool:
         return self.under_way >= self._concurrency
+
+    def note_loop_time(self) -> None:
+        """That takes a system call, so it is done once for many turns."""
+        self._busy = time.thread_time()
 
     def lanes(self, pages: bool, now: float) -> tuple[Lane, ...]:
         """The lanes in which a turn may begin now."""
@@ -176,7 +182,7 @@ class Turns:
         if now >= self._trusted_until or not host.standing.leased:
             raise Lapsed("not sent", "the worker had lost touch with the store")
         turn.sent_at = now
-        turn.busy_at = time.thread_time()
+        turn.busy_at = self._busy
         host.pace.sent(now)
         if host.pace.per_host > 1 and host.pace.delay:
             self.review(host)
@@ -187,9 +193,10 @@ class Turns:
         turn.host.health.note_reply()
         self.connectivity.answered(turn.origin, now)
         if turn.policy and turn.sent_at is not None:
-            # Time in which our own loop was busy says nothing of the host.
-            busy = time.thread_time() - turn.busy_at
-            pace.note_speed(max(0.0, now - turn.sent_at - busy), now)
+            seconds = now - turn.sent_at
+            if seconds > _BRIEF:  # time in which our own loop was busy says nothing of the host
+                seconds = max(0.0, seconds - (time.thread_time() - turn.busy_at))
+            pace.note_speed(seconds, now)
         pause = head.retry_after(now) if head.status >= 300 else None
         if pause:
             pace.pause(pause, now)
