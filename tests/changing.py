@@ -1,6 +1,7 @@
 """A generated site that changes from day to day, and a job that follows it on a fake clock."""
 
 import asyncio
+import hashlib
 import random
 import zlib
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ HOME = "http://site.test"
 HONEST = "honest"
 ALWAYS_NOW = "always now"
 FROZEN = "frozen"
+_LETTERS = str.maketrans("0123456789", "iklmnorstu")
 _LIST_LENGTH = 25
 _SITEMAP_LENGTH = 2500
 
@@ -102,7 +104,8 @@ class ChangingSite:
         if path not in self.items:
             return Reply(status=404)
         links = "".join(f'<a href="{target}">{target}</a> ' for target in self._links(path))
-        text = f"<h1>{path}</h1><p>This is edition {self.items[path].version}.</p>{links}"
+        edition = f"<p>This is edition {self.items[path].version}.</p>"
+        text = f"<h1>{path}</h1>{edition}{_prose(path)}{links}"
         return Reply(f"<main>{text}</main><footer>Generated at {_stamp(clock.now())}</footer>")
 
     def _links(self, path):
@@ -131,6 +134,11 @@ class ChangingSite:
     def _lastmod(self, item):
         times = {HONEST: item.since, ALWAYS_NOW: clock.now(), FROZEN: self._made}
         return _stamp(times[self.sitemap])
+
+
+def _prose(path):
+    digits = hashlib.sha256(path.encode()).hexdigest().translate(_LETTERS)
+    return f"<p>{' '.join(digits[start : start + 4] for start in range(0, 64, 4))}.</p>"
 
 
 def xml(body):
