@@ -2,7 +2,6 @@
 
 import json
 import time
-from datetime import UTC, datetime
 
 import pytest
 
@@ -69,12 +68,13 @@ def test_a_state_of_the_last_release_is_updated(site, folder, state, release):  
     folder.job(site.url(), scope={"sitemaps": True}, output={"path": "pages.jsonl"}, **state)
     folder.run(env=release)
     time.sleep(1)  # a worker that has beaten within the last second counts as running
-    site.dates["/p7"] = datetime.now(UTC).isoformat()
+    site.dates["/p7"] = "2020-02-02"
     site.routes["/p7"] = page(title="another")
-    site.hits.clear()
 
-    ending = folder.run(*UPDATE)
+    ending = folder.run(*UPDATE)  # which asks for all, since another release made the records
 
     assert ending.code == 0, ending.err
     assert changes(folder) == [(site.url("/p7"), "changed")]
+    site.hits.clear()
+    assert "0 new, 0 changed" in folder.run(*UPDATE).err
     assert len(site.hits) <= 20

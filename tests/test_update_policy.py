@@ -1,5 +1,7 @@
 """What is due, and what lastmod is worth, with no store."""
 
+from itertools import pairwise
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -61,7 +63,7 @@ def test_a_page_that_has_calmed_down_is_left_alone_again():
 @given(st.integers(1, 10**9), st.integers(1, 60), st.booleans())
 def test_no_page_passes_the_greatest_age(page_id, max_age, is_listed):
     visits = [0, *days_visited(page_id, days=200, max_age=max_age, is_listed=is_listed), 200]
-    assert max(late - early for early, late in zip(visits, visits[1:], strict=False)) <= max_age
+    assert max(late - early for early, late in pairwise(visits)) <= max_age
 
 
 def test_pages_of_one_crawl_come_of_age_on_different_nights():

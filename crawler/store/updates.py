@@ -9,6 +9,7 @@ Each choice is committed with its cause, so after a kill the queue is all that a
 """
 
 from collections.abc import Sequence
+from math import inf
 
 import msgspec
 
@@ -76,7 +77,7 @@ def begin(db: Database, queue: Queue, max_age: float) -> None:
               WHERE u.id > ? AND u.id <= ? AND u.fate NOT IN ('queued', 'skipped')"""
     for after, last in visits.id_ranges(db):
         reasons = {row[0]: _reason_at_start(row, update) for row in db.execute(sql, after, last)}
-        _ask_for(db, queue, {url_id: why for url_id, why in reasons.items() if why}, now)
+        _ask_for(db, queue, {url_id: why for url_id, why in reasons.items() if why})
 
 
 def _last_began(db: Database) -> float:
@@ -164,15 +165,17 @@ def look_again(db: Database, queue: Queue) -> bool:
         return False
     db.lock("looking again")
     sitemaps = listings.sitemaps_for(db, trust.correct(db))
-    if _ask_for(db, queue, dict.fromkeys(sitemaps, Reason.START), clock.now()):
+    if _ask_for(db, queue, dict.fromkeys(sitemaps, Reason.START)):
         return True
     return bool(hosts.count_with_work(db, 1)[0][0])  # another worker may have looked first
 
 
-def _ask_for(db: Database, queue: Queue, reasons: dict[int, Reason], before: float) -> set[int]:
+def _ask_for(
+    db: Database, queue: Queue, reasons: dict[int, Reason], before: float = inf
+) -> set[int]:
     """Queue again those of some URLs that were last visited before a time, and give their ids."""
     sql = f"""SELECT id, plan FROM urls WHERE id IN (SELECT id FROM r)
-              AND fate NOT IN ('queued', 'skipped') AND COALESCE(settled_at, 0) <= ?
+              AND fate NOT IN ('queued', 'skipped') AND COALESCE(settled_at, 0) < ?
               ORDER BY id{db.for_update}"""
     rows = db.bulk("id BIGINT", [(url_id,) for url_id in reasons], sql, before)
     ids = [url_id for url_id, request in rows if _may_go_again(request)]
