@@ -4,8 +4,8 @@ import json
 import time
 
 import pytest
-
 from test_upgrade import release  # noqa: F401
+
 from web import answer, html, numbered, page, words_for
 
 UPDATE = ("run", "job.toml", "--update")
