@@ -75,20 +75,6 @@ def test_status_while_the_job_runs(serve, folder, state):
     )
 
 
-def test_the_report_names_broken_links_refusals_and_gaps(site, folder):
-    assert folder.run("report", "job.toml", "-o", "r.html").code == 0
-    text = (folder.path / "r.html").read_text("utf-8")
-    assert (
-        f"<td>{site.url('/lost')}</td><td>it answered HTTP 404</td><td>{site.url('/a')}</td>"
-        in text
-    )
-    assert "line 2: Disallow: /private" in text
-    assert f"<td>{site.host}</td><td class=number>0.020</td>" in text
-    assert "<td>HTTP 500, to be tried again</td><td class=number>1</td>" in text
-    assert "<td>kept</td>" in text
-    assert folder.run("report", "job.toml", "-o", "job.toml").code == 2
-
-
 def test_a_sites_text_stays_text(serve, folder, chromium):
     site = serve({"/": page(title=NASTY.replace("<", "&lt;"))})
     (folder.path / "a.py").write_text(

@@ -56,25 +56,36 @@ def report(options: argparse.Namespace) -> int:
                     f"{path} exists and is not a report; move it away, or name another file"
                 )
     with _opened(options) as (job, db):
-        path.write_text(db.read(report_of, job), encoding="utf-8")
+        path.write_text(db.read(report_of, job, options.job), encoding="utf-8")
     print(f"The report is in {path}", file=sys.stderr)
     return 0
 
 
 def export(options: argparse.Namespace) -> int:
     from crawler.outputs import writer
+    from crawler.outputs.links import LinkTable, UrlTable
     from crawler.outputs.source import Changes, Source
 
     path = options.output if options.output == "-" else str(Path(options.output).absolute())
     since: int | None = options.since
     wants_changes = options.changes or since is not None
-    if wants_changes and writer.kind_of(path) == "warc":
-        raise JobError("changes cannot be written as WARC; use .jsonl, .csv or .sqlite")
+    wanted = {"changes": wants_changes, "links": options.links, "urls": options.urls is not None}
+    chosen = [name for name in wanted if wanted[name]]
+    if len(chosen) > 1:
+        raise JobError(f"give --{chosen[0]} or --{chosen[1]}, but not both")
+    if chosen and writer.kind_of(path) == "warc":
+        raise JobError(f"{chosen[0]} cannot be written as WARC; use .jsonl, .csv or .sqlite")
     with _opened(options) as (job, db):
         if wants_changes:
             runs = db.read(history.latest) if since is None else db.read(history.since, since)
             writer.export(db, path, Changes(db, runs, since is not None, job.hide_in_url))
             said = _about_changes(runs, options.output)
+        elif options.links:
+            writer.export(db, path, LinkTable(db, job))
+            said = f"The links are in {options.output}"
+        elif options.urls is not None:
+            writer.export(db, path, UrlTable(db, job, options.urls))
+            said = f"The URLs are in {options.output}"
         else:
             writer.export(db, path, Source(db))
             said = f"The records are in {options.output}"

@@ -16,6 +16,7 @@ from crawler.api import Crawler, with_handlers
 from crawler.cli.jobs import job_file, job_to_run
 from crawler.cli.progress import Progress
 from crawler.errors import JobError
+from crawler.job import load
 from crawler.job.model import Job
 from crawler.run.course import Start
 from crawler.run.process import run_to_end, stopping_on_signals
@@ -24,6 +25,7 @@ from crawler.run.summary import Summary
 # Seconds after a signal. Leaving at once is always safe; it only repeats a little work.
 _LAST_MOMENT = 2.8
 _INCOMPLETE = 3
+_BROKEN_LINKS = 4
 _SIGNALLED = 128  # plus the signal's number
 
 
@@ -44,9 +46,16 @@ def run(options: argparse.Namespace) -> int:
         on_ready=helpers.start,
     )
     try:
-        return _crawl(crawler, start, "quiet" if options.helper else options.log, helpers)
+        status = _crawl(crawler, start, "quiet" if options.helper else options.log, helpers)
     finally:
         helpers.finish()
+    if options.fail_on_broken and not options.helper and status < _SIGNALLED:
+        from crawler.cli.broken import tell_of_broken_links
+
+        job = load.for_replay(crawler.job, start.own_output) if replay else crawler.job
+        if tell_of_broken_links(job, options.log):
+            return _BROKEN_LINKS
+    return status
 
 
 def _archive_to_replay(named: str, job: Job) -> str:

@@ -79,10 +79,12 @@ class Scope:
 
     def __init__(self, job: Job) -> None:
         self.depth = job.scope.depth
+        self.checks_links = job.scope.check_external
         self.include = Patterns(job.scope.include)
         self.files = Patterns(job.files.match)
         self._exclude = Patterns(job.scope.exclude)
         self._exhaustive = job.scope.exhaustive
+        self._requisites = job.scope.requisites
         self._hosts = {host for host in job.scope.hosts if "*" not in host}
         self._host_globs = [glob(host) for host in job.scope.hosts if "*" in host]
         self._deaf_to_nofollow = {host for host, site in job.sites.items() if not site.nofollow}
@@ -97,6 +99,7 @@ class Scope:
 
         self._followed = _RecentLinks()
         self._marked = _RecentLinks()  # apart, since a plain link to the same URL is news
+        self._aside: set[tuple[str, str]] = set()  # recent requisites and checks, with their kinds
 
     def admit(self, url: str, depth: int, parent: int | None, request: Request = PLAIN) -> Link:
         """The link to store for a URL: queued, or skipped with the reason."""
@@ -104,7 +107,7 @@ class Scope:
         if request.kind == "page" and self.files and self.files.match(url):
             request = msgspec.structs.replace(request, kind="file")
         link = Link(host, self.key(url, request), url, depth, parent, rank(depth, request.priority))
-        link.any_host = request.kind != "page" or self._names_host(host)
+        link.any_host = request.kind != "page" or self.names_host(host)
         if len(host) > LONGEST_HOST:
             link.host = host[:LONGEST_HOST]  # or it might not fit the store's index
             _skip(link, "bad host name", f"its host has more than {LONGEST_HOST} characters")
@@ -140,6 +143,14 @@ class Scope:
         found = self._followed.new_urls(references, base)
         return [self.admit(url, depth, queued.id) for url in found] + links
 
+    def admit_aside(self, wanted: Iterable[str], queued: QueuedUrl, request: Request) -> list[Link]:
+        """A page's requisites or its links to check, less those admitted lately."""
+        if len(self._aside) > _MOST_REMEMBERED:
+            self._aside.clear()
+        new = [url for url in wanted if (request.kind, url) not in self._aside]
+        self._aside.update((request.kind, url) for url in new if len(url) < 1000)
+        return [self.admit(url, queued.depth + 1, queued.id, request) for url in new]
+
     def _admit_marked(self, url: str, depth: int, parent: int) -> Link:
         link = self.admit(url, depth, parent)
         if self.heeds_nofollow(link.host) and not self.files.match(url):
@@ -166,6 +177,7 @@ class Scope:
         """Offer every link to the store again, as is needed after a commit was lost."""
         self._followed.clear()
         self._marked.clear()
+        self._aside.clear()
 
     def key(self, url: str, request: Request = PLAIN) -> int:
         """What makes a request new on its host: the method, the canonical URL and the body."""
@@ -197,7 +209,8 @@ class Scope:
         name = pair.partition("=")[0].lower()
         return name in self._ignored_names or any(each.match(name) for each in self._ignored_globs)
 
-    def _names_host(self, host: str) -> bool:
+    def names_host(self, host: str) -> bool:
+        """Whether scope.hosts names it. A seed's host need not be named."""
         if host in self._hosts:
             return True
         return bool(self._host_globs) and any(each.match(host) for each in self._host_globs)
@@ -215,6 +228,10 @@ class Scope:
                 return "repeating path", f"the segment {segment!r} stands {times} times in the path"
         if self._exclude and (pattern := self._exclude.match(url)):
             return "scope.exclude", f"it matches {pattern!r} in scope.exclude"
+        if request.kind == "requisite":  # it comes with its page, wherever it is
+            return None if self._requisites else ("scope.requisites", "only a page's look needs it")
+        if request.kind == "check":
+            return None if self.checks_links else ("scope.check_external", "it is on another host")
         if request.kind == "page" and self.include and not self.include.match(url):
             return "scope.include", "it matches no pattern in scope.include"
         if self.depth is not None:

@@ -38,12 +38,12 @@ class Download:
     def __init__(self, path: Path, head: Response, request: Request, part: str = "part") -> None:
         self.checksum = 0
         self._path = path
-        self._part = self._path.with_name(f".{path.name}.{part}")
+        self.part = self._path.with_name(f".{path.name}.{part}")  # where it is until then
         if not request.chosen:
             self._path = self._path.with_suffix(_suffix(head, self._path.suffix))
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = self._part.open("wb")
+            self._file = self.part.open("wb")
         except OSError as error:
             message = f"the files folder {path.parent.parent} cannot be written: {error.strerror}"
             raise StateError(message) from None
@@ -55,14 +55,14 @@ class Download:
 
     def keep(self) -> Path:
         self._file.close()
-        return self._part.replace(self._path)
+        return self.part.replace(self._path)
 
     def close(self) -> None:
         """Remove what was written, unless it was kept."""
         with suppress(OSError):
             self._file.close()
         with suppress(OSError):
-            self._part.unlink()
+            self.part.unlink()
 
 
 def is_kept(path: Path, request: Request) -> bool:

@@ -9,16 +9,14 @@ ours, and is never touched. There are three ways to write:
 - Rewriting. The new file is written beside the old, and marked before it takes its place.
 """
 
-import logging
 import random
 import zlib
 from collections.abc import Iterator
-from itertools import count
 from pathlib import Path
 from typing import IO
 
 from crawler.errors import JobError
-from crawler.outputs.formats import Format, Warc, with_new_columns
+from crawler.outputs.formats import Format, with_new_columns
 from crawler.outputs.marks import Block, Mark, Marks, checksum
 from crawler.outputs.source import Rows, Source, Version
 from crawler.store.database import Database
@@ -26,7 +24,6 @@ from crawler.store.database import Database
 _SMALL = 1_000_000  # bytes. A file below this is cheap to rewrite, so it keeps no padding
 _MOST_PADDING = 0.25  # of a larger file
 _MOST_PATCHES = 20_000  # blocks at a time
-log = logging.getLogger("crawler")
 
 
 def not_ours(path: Path) -> JobError:
@@ -230,7 +227,8 @@ class FileView:
     def _rewrite(self, version: Version) -> Mark:
         edition = 0 if self._export else random.SystemRandom().randrange(1, 2**53)
         mark = Mark(version.revision, as_of=version.until, edition=edition)
-        if self._format.tabular:
+        mark.columns = list(self._source.columns)
+        if self._format.tabular and not mark.columns:
             for rows in self._source.steps(0, version.until):
                 mark.columns = self._columns_with(mark, rows)
         self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -245,27 +243,12 @@ class FileView:
                     self._marks.prepare(edition, self._write(mark, file, rows))
             mark.last = version.until
             self._marks.save(mark, alone=False)
-            self._keep_archive(version)
             part.replace(self._path)
         finally:
             part.unlink(missing_ok=True)
         self._marks.save(mark)
         self._mark = mark
         return mark
-
-    def _keep_archive(self, version: Version) -> None:
-        """Nothing can fetch a WARC file's pages again, so one of an earlier crawl moves aside."""
-        old = self._mark
-        if not (isinstance(self._format, Warc) and old and old.last):
-            return
-        if old.revision != version.revision:
-            with self._path.open("r+b") as file:
-                file.truncate(old.size)
-            split = self._path.name.lower().rindex(".warc")
-            stem, suffix = self._path.name[:split], self._path.name[split:]
-            places = (self._path.with_name(f"{stem}.{number}{suffix}") for number in count(1))
-            kept = self._path.rename(next(place for place in places if not place.exists()))
-            log.warning("the WARC file of the earlier crawl is kept as %s", kept)
 
 
 def _cut(rows: Rows, block_bytes: int) -> Iterator[Rows]:

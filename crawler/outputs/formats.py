@@ -85,23 +85,6 @@ class Csv(Format):
         return _lines([[record.get(column) for column in columns] for record in records])
 
 
-class Warc(Format):
-    """Its rows are WARC records, each gzipped already."""
-
-    block_bytes = 1_000_000
-
-    def __init__(self, gzipped: bool) -> None:
-        self._gzipped = gzipped
-
-    def head(self, columns: list[str]) -> bytes:
-        from crawler.outputs.warc import warcinfo
-
-        return self.encode([warcinfo()], columns)
-
-    def encode(self, bodies: list[Any], columns: list[str]) -> bytes:
-        return b"".join(bodies if self._gzipped else map(gzip.decompress, bodies))
-
-
 def _lines(rows: list[list[Any]]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows([map(_cell, row) for row in rows])

@@ -22,13 +22,13 @@ class Source:
     """The job's records. Its methods are called outside transactions."""
 
     table = log.RECORDS
-    revision_name = "revision"
+    columns: tuple[str, ...] = ()  # the fields of every row, if those are fixed
 
     def __init__(self, db: Database) -> None:
         self._db = db
 
     def version(self) -> Version:
-        revision = self._db.read(Database.get, self.revision_name)
+        revision = self._db.read(Database.get, "revision")
         return Version(int(revision or 0), log.end(self._db, self.table))
 
     def steps(self, after: int, until: int) -> Iterator[Rows]:
@@ -57,22 +57,6 @@ class Documents(Source):
     def latest(self, pages: list[int]) -> dict[int, int]:
         """The id of each page's document, for the pages that have one."""
         return self._db.read(log.latest_documents, [(page,) for page in pages])
-
-
-class Captures(Source):
-    """WARC records, which are never removed."""
-
-    table = log.CAPTURES
-    revision_name = "restarts"
-
-    def between(self, after: int, last: int, as_of: int) -> Rows:
-        return self._db.read(log.captures, after, last)
-
-    def remembers(self, as_of: int) -> bool:
-        return True
-
-    def removed(self, as_of: int, until: int, last: int) -> Iterator[list[int]]:
-        return iter(())
 
 
 class Changes(Source):

@@ -19,9 +19,9 @@ from crawler.errors import JobError, StateError, needs_extra
 from crawler.job.model import Job
 from crawler.model import urls
 from crawler.outputs.file import FileView, not_ours
-from crawler.outputs.formats import Csv, Format, Gzipped, Warc
+from crawler.outputs.formats import Csv, Format, Gzipped
 from crawler.outputs.pipe import PipeView
-from crawler.outputs.source import Captures, Documents, Source
+from crawler.outputs.source import Documents, Source
 from crawler.store import open_store
 from crawler.store.database import Database
 from crawler.store.digests import digest
@@ -68,7 +68,11 @@ def paths_of(job: Job) -> list[str]:
             import warcio  # noqa: F401
     if output.markdown and output.markdown in ("-", output.path, output.warc):
         raise JobError("output.markdown (--markdown) must name a folder of its own")
-    paths = [output.path, output.warc, output.markdown]
+    if output.links and kind_of(output.links) == "warc":
+        raise JobError("output.links (--links) must end in .csv, .jsonl or .sqlite")
+    if output.links and output.links in (output.path, output.markdown):
+        raise JobError("output.links (--links) must name a file of its own")
+    paths = [output.path, output.warc, output.markdown, output.links]
     return [path for path in paths if path and output.write]
 
 
@@ -98,9 +102,26 @@ def _view(db: Database, notes: Database, path: str, source: Source, export: bool
 
         return TableView(notes, Path(path), source, export)
     if kind == "warc":
-        return FileView(notes, Path(path), Warc(gzipped), Captures(db), export)
+        with needs_extra("warc", "A WARC file"):
+            from crawler.outputs.archive.export import ArchiveExport
+            from crawler.outputs.archive.view import ArchiveView
+        return ArchiveExport(db, Path(path)) if export else ArchiveView(db, notes, Path(path))
     form = Csv() if kind == "csv" else Format()
     return FileView(notes, Path(path), Gzipped(form) if gzipped else form, source, export)
+
+
+class _AtTheEnd:
+    """A view that is written whole when a run ends, because any of its rows may change."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    def check(self) -> None:
+        self._view.check()
+
+    def advance(self, final: bool) -> None:
+        if final:
+            self._view.advance(final)
 
 
 class Output:
@@ -169,7 +190,7 @@ class Outputs:
         """Raises JobError if a file that is not the job's is in the way."""
         if not self._job.state:
             # Its records begin anew, which no output of an earlier run may take for its own.
-            for name in (Source.revision_name, Captures.revision_name):
+            for name in ("revision", "restarts"):
                 self._db.write(Database.set, name, random.SystemRandom().randrange(2**52))
         for path in self._paths:
             notes = self._notes(path)
@@ -198,6 +219,11 @@ class Outputs:
         return notes
 
     def _view(self, notes: Database, path: str) -> View:
+        if path == self._job.output.links:
+            from crawler.outputs.links import LinkTable
+
+            table = LinkTable(self._db, self._job)
+            return _AtTheEnd(_view(self._db, notes, path, table, export=True))
         if path != self._job.output.markdown:
             return _view(self._db, notes, path, Source(self._db), export=False)
         from crawler.outputs.folder import FolderView
@@ -208,10 +234,6 @@ class Outputs:
 
 def export(db: Database, path: str, source: Source) -> None:
     """Write all that a source has to a file of the job's, or a new one."""
-    if kind_of(path) == "warc" and not Captures(db).version().until:
-        raise JobError(
-            "the job kept no pages to write as WARC; that needs output.warc while it runs"
-        )
     output = Output(db, path, _view(db, db, path, source, export=True))
     try:
         output.check()

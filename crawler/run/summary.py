@@ -18,6 +18,8 @@ _LABELS = {
     Fate.SKIPPED: "Skipped",
     Fate.SITEMAP: "Sitemaps",
     Fate.HELD: "Held",
+    Fate.REQUISITE: "Styles",
+    Fate.CHECKED: "Checked",
 }
 WITH_EXAMPLES = (Fate.DONE, Fate.FAILED, Fate.HELD)
 
@@ -76,7 +78,8 @@ class Summary:
     @property
     def walled(self) -> bool:
         """Whether a bot wall stood in the way of a page or of a robots.txt."""
-        return any(Walled.kind in kinds for kinds in self.fates.values())
+        ours = (kinds for fate, kinds in self.fates.items() if fate != Fate.CHECKED)
+        return any(Walled.kind in kinds for kinds in ours)
 
     @property
     def complete(self) -> bool:
@@ -136,6 +139,10 @@ class Summary:
             rows.append(("Passed", advice))
             for host, pattern, count in self.passed_over:
                 rows.append(("", f"{count:8,}  {shorten(host + pattern, 100)}"))
+        if count := self.count(Fate.REQUISITE):
+            rows.append(("Also", f"{counted(count, 'requisite')} fetched"))
+        if count := self.count(Fate.CHECKED):
+            rows.append(("Also", f"{counted(count, 'URL')} checked on other hosts"))
         if self.changes:
             changes = (f"{count:,} {change}" for change, count in self.changes.items())
             rows.append(("Changes", ", ".join(changes)))

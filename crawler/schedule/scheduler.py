@@ -256,7 +256,10 @@ class Scheduler:
             if not work.turn.done():
                 work.turn.set_exception(Refused(trouble.kind, trouble.detail))
             return
-        if trouble.fate is Fate.HELD and not host.health.has_sound_origin():
+        fate = trouble.fate
+        if work.request.kind == "check" and fate is not Fate.REFUSED:
+            fate = Fate.CHECKED  # a link to a dead host is a finding, not work that is left
+        if fate is Fate.HELD and not host.health.has_sound_origin():
             # Nothing else is known to work there, so it is cheaper to leave the whole host.
             only_origin = host.health.served == [urls.origin_of(work.url)]
             if (only_origin and not host.has_other_origin(work.url)) or lost.held >= _MOST_HELD:
@@ -264,7 +267,7 @@ class Scheduler:
                 return
         lost.note_held()
         self._take(host, work)
-        self._settle(host, Outcome(work, trouble.fate, trouble.kind, str(trouble)))
+        self._settle(host, Outcome(work, fate, trouble.kind, str(trouble)))
 
     def _take(self, host: Host, queued: QueuedUrl) -> None:
         host.stock.take(queued)

@@ -12,7 +12,7 @@ from crawler.model.outcome import Extra, Outcome
 from crawler.model.queued import Link
 from crawler.model.request import read_request
 from crawler.schedule.ledger import StoredRules
-from crawler.store import updates, visits
+from crawler.store import external, updates, visits
 from crawler.store.database import Database, Rows
 from crawler.store.queue import Queue
 from crawler.store.records import replace_records
@@ -33,6 +33,8 @@ class Batch:
 def change_queue(db: Database, queue: Queue, scope: Scope, batch: Batch) -> list[Outcome]:
     """The first half of a commit, which may look at rows. Gives the outcomes that count."""
     links = batch.links + [link for outcome in batch.outcomes for link in outcome.links]
+    if scope.checks_links:
+        links = external.only_abroad(queue, scope, links)
     foreign = queue.foreign_hosts(links)
     outcomes = _still_wanted(batch.outcomes, _changed_requests(db, batch.outcomes))
     queue.settle(outcomes)

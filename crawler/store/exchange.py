@@ -20,7 +20,7 @@ from crawler.job.model import Job
 from crawler.job.scope import Scope
 from crawler.model.queued import QueuedUrl
 from crawler.schedule.ledger import StoredRules
-from crawler.store import hosts, loading, tallies, updates
+from crawler.store import external, hosts, loading, tallies, updates
 from crawler.store.commit import Batch, change_queue, store_results
 from crawler.store.database import Database, Rows
 from crawler.store.fleet import Member
@@ -158,7 +158,8 @@ class Exchange:
         And an update may have found by now that it has asked for too little.
         """
         with changing(db, self._scope) as queue:
-            return not (queue.admit_strays() or updates.look_again(db, queue))
+            more = queue.admit_strays() or external.adopt(db, queue, self._scope)
+            return not (more or updates.look_again(db, queue))
 
     def _load(self, ask: Ask, news: News) -> None:
         wanting = news.stirred | dict.fromkeys([*ask.hungry, *news.claimed])

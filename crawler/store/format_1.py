@@ -32,6 +32,8 @@ def restore_runs(db: Database) -> None:
         history.end(db, complete=True)
     if recipe := msgspec.json.decode(db.get("recipe") or "{}"):
         recipe["output.markdown"] = digest(None)  # the pages that are done have none
+        for name in ("scope.requisites", "scope.check_external", "output.links"):
+            recipe[name] = digest(False)
         db.set("recipe", msgspec.json.encode(recipe).decode())
 
 

@@ -15,7 +15,6 @@ from crawler.store.database import Database, Row
 
 RECORDS = "records"
 DOCUMENTS = "documents"
-CAPTURES = "captures"
 _MOST_ROWS = 500
 _MOST_BYTES = 1_000_000  # of one range, but for its last row
 _MOST_IDS = 5000
@@ -83,11 +82,6 @@ def standing(db: Database, table: str, after: int, last: int, as_of: int) -> lis
     sql = f"""SELECT id, body, url FROM {table} t
               WHERE id > ? AND id <= ? AND aside = 0 AND {_standing(table, "AND n.id <= ?")}"""
     return _at_once(db, "id, body, url", sql, after, last, as_of)
-
-
-def captures(db: Database, after: int, last: int) -> list[Row]:
-    sql = "SELECT id, body FROM captures WHERE id > ? AND id <= ? ORDER BY id"
-    return list(db.execute(sql, after, last))
 
 
 def replaced(db: Database, after: int, until: int, up_to: int) -> Iterator[list[int]]:

@@ -189,11 +189,6 @@ def answers_by_second(db: Database) -> list[Row]:
     return list(db.execute(sql))
 
 
-def failures(db: Database, most: int) -> list[UrlFacts]:
-    sql = f"SELECT {_URL} FROM urls WHERE {_IN_TROUBLE} ORDER BY fate, kind LIMIT ?"
-    return [UrlFacts(*row) for row in db.execute(sql, most)]
-
-
 def refusals(db: Database, most: int) -> Sequence[Row]:
     """For each host and reason, how many URLs were refused or withheld, and one of them."""
     sql = """SELECT host, reason, count(*), min(url) FROM urls WHERE fate IN ('refused', 'withheld')

@@ -6,6 +6,8 @@ from crawler.model.fate import Fate
 from crawler.model.queued import Link
 from crawler.model.request import Request, read_request
 
+_ASIDE = ("requisite", "check")  # any other request for the URL serves these too
+
 
 class Known(NamedTuple):
     id: int
@@ -23,6 +25,13 @@ def must_go_again(known: Known, link: Link) -> bool:
         return False
     old = read_request(known.request)
     new = read_request(link.request)
+    # Sites redirect to the same URL in order to set a cookie.
+    bounce = link.url in new.chain and known.fate == Fate.REDIRECTED
+    if new.kind in _ASIDE:
+        outranks = new.kind == "requisite" and old.kind == "check"
+        return bounce or outranks or known.fate == Fate.SKIPPED
+    if old.kind in _ASIDE:
+        return True
     # If so, that page has been handled again, as in a refresh.
     same_source = known.parent == link.parent
     if same_source and new.repeatable and (new.route != old.route or new.data != old.data):
@@ -34,8 +43,6 @@ def must_go_again(known: Known, link: Link) -> bool:
         return _is_a_stronger_call(new, old)
     # A handler's name for a file differs from the one that a matched download gets.
     named_file = new.kind == "file" and new.chosen and not old.chosen and known.fate == Fate.DONE
-    # Sites redirect to the same URL in order to set a cookie.
-    bounce = link.url in new.chain and known.fate == Fate.REDIRECTED
     of_a_login = bool(new.login_page and link.parent)
     answers_a_repeated_request = bool(new.salt and same_source)
     return named_file or bounce or of_a_login or answers_a_repeated_request

@@ -9,7 +9,7 @@ from crawler.errors import JobError
 from crawler.job.model import Job
 from crawler.job.scope import Scope
 from crawler.model.request import Request, read_request
-from crawler.store import history, hosts, records, thrift, updates
+from crawler.store import history, hosts, on_demand, records, thrift, updates
 from crawler.store.database import Database
 from crawler.store.digests import digest, file_digest
 from crawler.store.queue import changing
@@ -33,6 +33,9 @@ class Opening:
             "scope.follow_links": digest(job.scope.follow_links),
             "files.match": digest(job.files.match),
             "render.match": digest(job.render.match),
+            "scope.requisites": digest(job.scope.requisites),
+            "scope.check_external": digest(job.scope.check_external),
+            "output.links": digest(bool(job.output.links)),
             "output.warc": digest(bool(job.output.warc)),
             "output.markdown": digest(job.markdown if job.output.markdown else None),
         }
@@ -53,6 +56,7 @@ class Opening:
         db.set("handling", "mixed" if mended and not renewing else self._handling)
         self._begin_run(db, kind or (history.REFRESH if refresh else history.CRAWL))
         hosts.begin_run(db)
+        on_demand.begin_run(db, keeps_links=bool(self._job.output.links))
         with changing(db, self._scope) as queue:
             queue.requeue("fate IN ('failed', 'held') AND fate = 'held'")
         if renewing:
@@ -128,7 +132,7 @@ def _for_questions(job: Job) -> str:
 
 def _wipe(db: Database) -> None:
     """Forget the crawl. What the sites asked for stays, and so does which files are the job's."""
-    for table in (*_CRAWLED, *updates.CRAWLED):
+    for table in (*_CRAWLED, *updates.CRAWLED, *on_demand.CRAWLED):
         db.execute(f"DELETE FROM {table}")
     db.execute(f"DELETE FROM meta WHERE name NOT IN ({_LASTING})")
     hosts.forget_crawl(db)

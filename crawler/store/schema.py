@@ -3,7 +3,7 @@
 import uuid
 
 from crawler.errors import JobError, StateError
-from crawler.store import records, thrift, updates
+from crawler.store import on_demand, records, thrift, updates
 from crawler.store.database import Database
 from crawler.support import clock
 
@@ -150,7 +150,7 @@ def _bring_up_to_date(db: Database, job_name: str) -> int:
         _refuse_if_in_use(db)
         records.migrate(db)
         db.script(_FROM_1)
-    for script in (_NEW_IN_2, thrift.TABLES, updates.TABLES):
+    for script in (_NEW_IN_2, thrift.TABLES, updates.TABLES, on_demand.TABLES):
         db.script(script)
     db.set("version", VERSION)
     return VERSION

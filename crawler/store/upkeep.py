@@ -6,6 +6,7 @@ from crawler.job.model import Job
 from crawler.job.scope import Scope
 from crawler.model.fate import Fate
 from crawler.model.request import read_request
+from crawler.store import on_demand
 from crawler.store.database import Database
 from crawler.store.digests import digest, file_digest
 from crawler.store.queue import Queue, changing
@@ -112,6 +113,11 @@ class Upkeep:
 
         for after in self._steps():
             self._db.write(rekey_some, after)
+        if self._db.read(on_demand.has_links):
+            from crawler.store import links
+
+            for after in self._steps():
+                self._db.write(links.rekey, after, after + _STEP, self._scope.key)
 
     def _steps(self) -> Iterator[int]:
         last = self._db.read(Database.value, "SELECT max(id) FROM urls") or 0

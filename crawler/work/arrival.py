@@ -1,5 +1,7 @@
 """The body of a queued URL's answer, as it arrives."""
 
+from typing import TYPE_CHECKING
+
 from msgspec.structs import replace
 
 from crawler.job.model import Job
@@ -12,19 +14,28 @@ from crawler.work.bodies import Body
 from crawler.work.following import Following
 from crawler.work.handling import Handling
 
+if TYPE_CHECKING:
+    from crawler.work.linking import Linking
+
 
 class Arrival:
     """`choose` decides by the headers where a body goes, and how much is taken. `clear` ends it."""
 
-    __slots__ = ("_following", "_handling", "_job", "_queued", "body", "download", "may_be_listing")
-
     def __init__(
-        self, job: Job, handling: Handling, following: Following, queued: QueuedUrl, body: Body
+        self,
+        job: Job,
+        handling: Handling,
+        following: Following,
+        linking: "Linking | None",
+        queued: QueuedUrl,
+        body: Body,
     ) -> None:
         self._job = job
         self._handling = handling
         self._following = following
+        self._linking = linking
         self._queued = queued
+        self.head: Response | None = None
         self.body = body
         self.download: Download | None = None
         self.may_be_listing = False
@@ -33,6 +44,9 @@ class Arrival:
         self.clear()
         request = self._queued.request
         limits = self._job.limits
+        self.head = head
+        if self._linking and self._linking.takes(self._queued, head):
+            return replace(self._linking.intake(self._queued, head), sink=self.body.write)
         if head.ok and request.kind == "file":
             path = self._following.file_path(head.url, request)
             self.download = Download(path, head, request)

@@ -101,6 +101,8 @@ class Fetching:
             if not response.ok:
                 raise FetchError(f"HTTP {response.status}", self._job.hide(url))
             page = Page(response, last, policy, self._job.agent.tokens)
+            with clock.off_budget():
+                await self._archive.keep_file(response, last, tries[-1].part)
             page.file = tries[-1].keep()
             return page
         finally:

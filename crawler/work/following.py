@@ -1,6 +1,7 @@
 """Where an answer leads: its redirect, its links and its files."""
 
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -18,6 +19,8 @@ from crawler.model.response import Response
 from crawler.pages.page import Page
 from crawler.work import logins
 from crawler.work.journal import Journal
+
+T = TypeVar("T")
 
 MOST_LINKS = 100_000  # of one page
 _LINK_STEP = 5000
@@ -79,7 +82,7 @@ class Following:
             self._add_files(page, outcome)
         if not self._job.scope.follow_links:
             return
-        references = _capped(page.references, outcome)
+        references = capped(page.references, outcome)
         nofollow = page.nofollow
         while len(references) > _LINK_STEP:  # in steps, so that other hosts get their turns
             step = self._scope.admit_found(references[:_LINK_STEP], page.base_url, queued, nofollow)
@@ -99,7 +102,7 @@ class Following:
         found = (urls.resolve(each, page.base_url) for each in page.references + page.embedded)
         wanted = [url for url in dict.fromkeys(found) if url and self._scope.files.match(url)]
         request = Request(kind="file", source=page.url)
-        for url in _capped(wanted, outcome):
+        for url in capped(wanted, outcome):
             outcome.links.append(self._scope.admit(url, queued.depth + 1, queued.id, request))
 
     def _mind_a_seed(self, page: Page, outcome: Outcome) -> None:
@@ -121,7 +124,8 @@ class Following:
             outcome.links.append(self._scope.survey(urls.origin_of(target)))
 
 
-def _capped(links: list[str], outcome: Outcome) -> list[str]:
+def capped(links: list[T], outcome: Outcome) -> list[T]:
+    """As many links as one page may give. The outcome says so if there were more."""
     if len(links) <= MOST_LINKS:
         return links
     outcome.kind = TOO_MANY_LINKS

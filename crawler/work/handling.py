@@ -30,6 +30,7 @@ from crawler.work.thrift import Thrift
 
 if TYPE_CHECKING:
     from crawler.render.browser import Renderer
+    from crawler.work.linking import Linking
 
 _SMALL_PAGE = 32_000  # bytes
 _MOST_IN_STEP = 64  # their trees are in memory together
@@ -43,6 +44,7 @@ class Handling:
         calls: Calls,
         recording: Recording,
         following: Following,
+        linking: "Linking | None",
         logins: Logins,
         thrift: Thrift,
         renderer: "Callable[[], Renderer]",
@@ -52,6 +54,7 @@ class Handling:
         self._calls = calls
         self._recording = recording
         self._following = following
+        self._linking = linking
         self._logins = logins
         self._thrift = thrift
         self._renderer = renderer
@@ -108,6 +111,8 @@ class Handling:
         if response.ok and not download:
             await self._following.add_found(page, outcome)
         self._thrift.learn(turn.host, outcome, page)
+        if self._linking:  # after thrift, to which a new image is no sign of a useful page
+            self._linking.note_page(page, outcome)
         return outcome
 
     def _page(self, turn: Turn, queued: QueuedUrl, response: Response) -> Page:

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from typing import TYPE_CHECKING
 
 from crawler.errors import FetchError
 from crawler.job.model import Job
@@ -19,6 +20,9 @@ from crawler.support.text import counted
 from crawler.work.bodies import Body
 from crawler.work.journal import Journal
 from crawler.work.updating import Reading
+
+if TYPE_CHECKING:
+    from crawler.work.linking import Linking
 
 _STEP = 5000  # entries in one commit
 _LISTED = Request(listed=True)
@@ -44,7 +48,8 @@ def is_feed(body: Body) -> bool:
 
 
 class Sitemaps:
-    def __init__(self, job: Job, scope: Scope, journal: Journal) -> None:
+    def __init__(self, job: Job, scope: Scope, journal: Journal, linking: "Linking | None") -> None:
+        self._linking = linking
         self._scope = scope
         self._journal = journal
         self._include = Patterns(job.scope.sitemap_include)
@@ -74,6 +79,7 @@ class Sitemaps:
         outcome = Outcome(queued, Fate.SITEMAP, status=response.status)
         reading = Reading(is_feed(body))
         count = 0
+        rows = self._linking.entries_of(queued) if self._linking else None
         async with self._one_at_a_time:
             try:
                 with body.as_file() as file:
@@ -81,6 +87,8 @@ class Sitemaps:
                         links = self._admit(entry, queued)
                         self._journal.add_links(links)
                         reading.note(entry, links)
+                        if rows and links:
+                            rows.add(links[0], entry.url, entry.is_sitemap)
                         count += 1
                         if count % _STEP == 0:
                             await self._journal.committed()
@@ -89,6 +97,8 @@ class Sitemaps:
                 outcome.kind = error.kind
                 outcome.reason = f"{error} (after {counted(count, 'URL')})"
         reading.conclude(outcome, response)
+        if rows:
+            rows.store()
         return outcome
 
     def _admit(self, entry: sitemaps.Entry, listing: QueuedUrl) -> list[Link]:

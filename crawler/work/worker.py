@@ -38,6 +38,7 @@ from crawler.work.thrift import Thrift
 
 if TYPE_CHECKING:
     from crawler.render.browser import Renderer
+    from crawler.work.linking import Linking
 
 # Bytes of bodies that are being handled. With its tree and its text, a page takes ten times that.
 MOST_IN_HAND = 10_000_000
@@ -48,6 +49,14 @@ _LARGE = 100_000
 def _weight_of(outcome: Outcome) -> int:
     records = [*(outcome.records or ()), outcome.document]
     return len(outcome.capture or b"") + sum(len(record.body) for record in records if record)
+
+
+def _linking_of(job: Job, scope: Scope, journal: Journal) -> "Linking | None":
+    if not (job.scope.requisites or job.scope.check_external or job.output.links):
+        return None
+    from crawler.work.linking import Linking
+
+    return Linking(job, scope, journal)
 
 
 class Worker:
@@ -77,14 +86,15 @@ class Worker:
         self._uncommitted = 0  # at most this many bytes of large outcomes are not yet stored
         self._logins = logins.Logins(job.network.retry_delay)
         self._following = following = Following(job, scope, journal)
-        self._sitemaps = sitemaps.Sitemaps(job, scope, journal)
+        self._linking = linking = _linking_of(job, scope, journal)
+        self._sitemaps = sitemaps.Sitemaps(job, scope, journal, linking)
         calls = Calls(job)
         self._failures = Failures(job, hooks, calls)
         extractors = extractors_of(job)
         recording = Recording(job, extractors, hooks.on_record, calls)
         self._thrift = thrift = Thrift(job, hooks, extractors, scope, journal)
         self._handling = Handling(
-            job, hooks, calls, recording, following, self._logins, thrift, browser
+            job, hooks, calls, recording, following, linking, self._logins, thrift, browser
         )
         self._fetching = Fetching(job, client, archive, self._bodies, following, browser, jar_of)
 
@@ -112,15 +122,21 @@ class Worker:
             await self._journal.committed()
         if queued.etag or queued.modified:
             request = self._conditional(queued)
-        arrival = Arrival(self._job, self._handling, self._following, queued, Body(self._bodies))
+        body = Body(self._bodies)
+        arrival = Arrival(self._job, self._handling, self._following, self._linking, queued, body)
         try:
             retried = queued.attempts > 0
             response = await self._client.send(turn, queued.url, request, arrival.choose, retried)
-            return await self._answered(turn, queued, response, arrival)
+            outcome = await self._answered(turn, queued, response, arrival)
         except FetchError as error:
-            return await self._failed(turn, queued, error)
+            outcome = await self._failed(turn, queued, error)
+            if self._archive.wants(request) and outcome.fate != Fate.QUEUED:
+                outcome.capture = await self._capture(request, arrival, error)
         finally:
             arrival.clear()
+        if self._linking:
+            self._linking.note_answer(outcome, arrival.head)
+        return outcome
 
     async def fetch(self, url: str, request: Request) -> Page:
         """A request that the caller waits for."""
@@ -155,6 +171,8 @@ class Worker:
         try:
             if self._uncommitted > _MOST_UNCOMMITTED:
                 await self._wait_for_the_store()
+            # A download is archived first, since its handler may move or change the file.
+            capture = await self._capture(queued.request, arrival) if arrival.download else None
             try:
                 outcome = await self._decide(turn, queued, response, arrival)
                 if outcome.fate == Fate.FAILED:
@@ -163,13 +181,24 @@ class Worker:
                 outcome = await self._failed(turn, queued, error)
             # Also when the handler failed: that is the page that its author will want to replay.
             if self._archive.wants(queued.request) and outcome.fate != Fate.QUEUED:
-                response.body = response.body or arrival.body.take()
-                outcome.capture = self._archive.capture(response, queued.request)
-            if weight > _LARGE:
+                outcome.capture = capture or await self._capture(queued.request, arrival)
+            if weight > _LARGE or capture:
                 self._uncommitted += _weight_of(outcome)
             return outcome
         finally:
             self._room.leave(weight)
+
+    async def _capture(
+        self, request: Request, arrival: Arrival, error: FetchError | None = None
+    ) -> bytes | None:
+        """An answer for the WARC file, with as much of its body as has come."""
+        response = arrival.head
+        if response is None:
+            return None
+        if arrival.download:
+            return await self._archive.capture_file(response, request, arrival.download.part, error)
+        response.body = response.body or arrival.body.take()
+        return self._archive.capture(response, request, error)
 
     async def _wait_for_the_store(self) -> None:
         """Waiting pages would otherwise give large records faster than those are stored."""
@@ -184,6 +213,10 @@ class Worker:
         status = response.status
         if response.is_redirect and request.redirects:
             return self._redirected(turn.host, queued, response)
+        if self._linking and self._linking.takes(queued, response):
+            response.body = arrival.body.take()
+            again = self._failures.again(queued, response, f"HTTP {status}")
+            return again or self._linking.settle(queued, response)
         if status == 304 and (queued.etag or queued.modified):
             if queued.digest == LISTING:
                 return updating.unread(queued, status)

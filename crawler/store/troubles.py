@@ -1,0 +1,77 @@
+"""URLs by fate, and what went wrong, for the report and for exports. These read all of urls."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from crawler.model.fate import Fate
+from crawler.model.request import read_request
+from crawler.store.database import Database, Rows
+
+_STEP = 5000
+_FATED = """SELECT u.id, u.url, u.fate, u.kind, u.reason, u.status, u.depth, u.settled_at,
+                   u.parent, p.url, u.plan
+            FROM urls u LEFT JOIN urls p ON p.id = u.parent"""
+# A page that is gone has failed too, and so has a sitemap or a check that has a kind.
+_FAILED = """(u.fate IN ('failed', 'held', 'gone')
+              OR u.fate IN ('sitemap', 'checked') AND u.kind <> '')"""
+
+
+class Fated(NamedTuple):
+    id: int
+    url: str
+    fate: str
+    kind: str
+    reason: str
+    status: int | None
+    depth: int
+    settled_at: float | None
+    parent: int | None
+    found_on: str | None  # the URL that first led to it
+    request: str | None
+
+
+def with_fates(db: Database, fates: Sequence[Fate], after: int) -> list[Fated]:
+    """The next URLs past an id that have one of these fates."""
+    among = ", ".join(f"'{fate}'" for fate in fates)
+    return _step(db, f"u.fate IN ({among})", after)
+
+
+def failed(db: Database, after: int) -> list[Fated]:
+    """The next URLs past an id that ended in trouble of any kind."""
+    return _step(db, _FAILED, after)
+
+
+def _step(db: Database, condition: str, after: int) -> list[Fated]:
+    sql = f"{_FATED} WHERE u.id > ? AND {condition} ORDER BY u.id LIMIT {_STEP}"
+    return [Fated(*row) for row in db.execute(sql, after)]
+
+
+def first_link_to(url: Fated) -> tuple[str | None, str]:
+    """The page on which a URL was first found, and the URL that it was found as.
+
+    The two URLs differ after a redirect. A seed has no such page.
+    """
+    request = read_request(url.request)
+    if request.chain and request.kind != "sitemap":
+        return request.referrer, request.chain[0]
+    return url.found_on, url.url
+
+
+def left(db: Database, most: int) -> Rows:
+    """The queued URLs that have had errors: each with its attempts, the last, and their number."""
+    sql = """SELECT u.url, a.tries,
+                 (SELECT reason FROM attempts WHERE url = u.id ORDER BY at DESC LIMIT 1),
+                 count(*) OVER ()
+             FROM (SELECT url, count(*) AS tries, max(at) AS at FROM attempts GROUP BY url) a
+             CROSS JOIN urls u
+             WHERE u.id = a.url AND u.fate = 'queued' AND a.at > COALESCE(u.settled_at, 0)
+             ORDER BY u.id LIMIT ?"""
+    return db.execute(sql, most)
+
+
+def parked(db: Database, most: int) -> Rows:
+    """The hosts that were left in trouble: each with its URLs left and why, and their number."""
+    sql = """SELECT name, queued, parked, count(*) OVER () FROM hosts
+             WHERE parked IS NOT NULL AND queued > 0 AND troubled = 1
+             ORDER BY queued DESC, name LIMIT ?"""
+    return db.execute(sql, most)
