@@ -88,7 +88,8 @@ def export(options: argparse.Namespace) -> int:
             said = f"The URLs are in {options.output}"
         else:
             writer.export(db, path, Source(db))
-            said = f"The records are in {options.output}"
+            what = "archive is" if writer.kind_of(path) == "warc" else "records are"
+            said = f"The {what} in {options.output}"
     if path != "-":
         print(said, file=sys.stderr)
     return 0

@@ -33,6 +33,13 @@ def not_ours(path: Path) -> JobError:
     )
 
 
+def is_vacant(path: Path) -> bool:
+    """Whether there is no file, or an empty one. Raises JobError if something else is there."""
+    if path.exists() and not path.is_file():
+        raise JobError(f"the output {path} is not a file")
+    return not path.exists() or not path.stat().st_size
+
+
 class FileView:
     """`notes` is the store that keeps its marks. An `export` is written whole, once."""
 
@@ -79,9 +86,7 @@ class FileView:
 
         The marks of other paths count too, so that a job's folder can move.
         """
-        if self._path.exists() and not self._path.is_file():
-            raise JobError(f"the output {self._path} is not a file")
-        if not self._path.exists() or not self._path.stat().st_size:
+        if is_vacant(self._path):
             return None
         found = self._path.stat()
         ours, others = self._marks.stored()

@@ -8,7 +8,7 @@ from crawler.errors import JobError
 from crawler.outputs.archive import parts
 from crawler.outputs.archive.view import revision_of
 from crawler.outputs.archive.writing import WarcFile, beside
-from crawler.outputs.file import not_ours
+from crawler.outputs.file import is_vacant, not_ours
 from crawler.outputs.marks import Mark, Marks
 from crawler.store import captures, on_demand
 from crawler.store.captures import Payload
@@ -32,7 +32,7 @@ class ArchiveExport:
             raise JobError(
                 "the job kept no pages to write as WARC; that needs output.warc while it runs"
             )
-        if not path.exists() or not path.stat().st_size:
+        if is_vacant(path):
             return
         ours, _ = self._marks.stored()
         self._found = next((mark for mark in ours if parts.fits(mark, path)), None)

@@ -15,13 +15,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from crawler.errors import JobError
 from crawler.model.fate import Fate
 from crawler.outputs import warc
 from crawler.outputs.archive import parts
 from crawler.outputs.archive.parts import Overtaken, Part
 from crawler.outputs.archive.writing import WarcFile, beside
-from crawler.outputs.file import not_ours
+from crawler.outputs.file import is_vacant, not_ours
 from crawler.outputs.marks import Mark, Marks
 from crawler.store import captures, fleet, queries
 from crawler.store.captures import Payload
@@ -97,9 +96,7 @@ class ArchiveView:
 
         The marks of other paths count too, so that a job's folder can move.
         """
-        if self._path.exists() and not self._path.is_file():
-            raise JobError(f"the output {self._path} is not a file")
-        if not self._path.exists() or not self._path.stat().st_size:
+        if is_vacant(self._path):
             return None
         for part in reversed(self._parts):
             if parts.fits(part.mark, self._path):
