@@ -1,13 +1,14 @@
 """Coming back to a job: --refresh, --replay, and a job file that has changed."""
 
 import json
+import re
 
 import pytest
 
 from crawler import Crawler, JobError
 
 from commands import QUICK, run
-from web import answer, moved, numbered, page
+from web import answer, html, moved, numbered, page
 
 
 def cached(reply, validator="ETag", value='"1"'):
@@ -170,12 +171,39 @@ async def test_a_new_token_is_put_to_the_rules_anew(serve, state):
     assert site.pages == ["/", "/a"]
 
 
-async def test_a_change_that_done_pages_would_not_match_is_refused(serve, state):
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("[[extract]]", {"extract": {"fields": {"name": "h1"}}}),
+        ("args", {"args": {"since": "2026"}}),
+        ("output.copies", {"output": {"copies": False}}),
+        ("[markdown]", {"markdown": {"links": False}}),
+        ("[markdown]", {"markdown": {"drop": ".share"}}),
+    ],
+)
+async def test_a_change_that_done_pages_would_not_match_is_refused(serve, state, name, change):
     site = serve({"/": page("/a")})
     await run(site.url(), pages=1, **state)
-    with pytest.raises(JobError, match=r"\[\[extract\]\] has changed.*--fresh"):
-        await run(site.url(), extract={"fields": {"name": "h1"}}, **state)
+    with pytest.raises(JobError, match=f"{re.escape(name)} has changed.*--fresh"):
+        await run(site.url(), **change, **state)
     assert (await run(site.url(), **state)).records == 2
+
+
+async def test_a_refresh_applies_output_copies_to_pages_that_have_not_changed(serve, state):
+    twin = cached(html("<h1>Assam</h1><p>Malty and strong.</p>"))
+    site = serve({"/": cached(page("/a", "/b")), "/a": twin, "/b": twin})
+    assert (await run(site.url(), **state)).records == 3
+    job = Crawler(site.url(), **QUICK, output={"copies": False}, **state)
+    assert (await job.crawl(refresh=True)).records == 2
+
+
+async def test_a_refresh_follows_a_nofollow_page_once_its_owner_says_so(serve, state):
+    site = serve({"/": cached(html("<meta name=robots content=nofollow><a href=/a>A</a>"))})
+    await run(site.url(), **state)
+    assert site.pages == ["/"]
+    job = Crawler(site.url(), **QUICK, sites={site.url(): {"nofollow": False}}, **state)
+    await job.crawl(refresh=True)
+    assert site.pages == ["/", "/", "/a"]
 
 
 async def test_a_refresh_keeps_to_a_scope_that_narrowed_in_an_earlier_run(serve, state):

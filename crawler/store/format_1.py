@@ -31,9 +31,10 @@ def restore_runs(db: Database) -> None:
     if ended:
         history.end(db, complete=True)
     if recipe := msgspec.json.decode(db.get("recipe") or "{}"):
-        recipe["output.markdown"] = digest(None)  # the pages that are done have none
-        for name in ("scope.requisites", "scope.check_external", "output.links"):
+        # Format 1 had none of these settings. Its pages were done as their defaults say.
+        for name in ("scope.requisites", "scope.check_external", "output.links", "output.markdown"):
             recipe[name] = digest(False)
+        recipe["output.copies"] = digest(True)
         db.set("recipe", msgspec.json.encode(recipe).decode())
 
 

@@ -37,10 +37,14 @@ class Opening:
             "scope.check_external": digest(job.scope.check_external),
             "output.links": digest(bool(job.output.links)),
             "output.warc": digest(bool(job.output.warc)),
-            "output.markdown": digest(job.markdown if job.output.markdown else None),
+            "output.markdown": digest(bool(job.output.markdown)),
+            "output.copies": digest(job.output.copies),
+            "[markdown]": digest(job.markdown),
         }
         sources = sorted(file_digest(path) or "" for path in code)
-        self._handling = digest(self.recipe, job.markdown, sources, __version__)
+        deaf_to_nofollow = sorted(host for host, site in job.sites.items() if not site.nofollow)
+        # When this changes, a refresh cannot take a 304 for proof that a page gives what it gave.
+        self._handling = digest(self.recipe, sources, deaf_to_nofollow, __version__)
 
     def open(self, db: Database, fresh: bool, refresh: bool, update: bool) -> None:
         """No other worker may be writing. Raises JobError if the job no longer fits its pages."""
@@ -58,6 +62,7 @@ class Opening:
         hosts.begin_run(db)
         on_demand.begin_run(db, keeps_links=bool(self._job.output.links))
         with changing(db, self._scope) as queue:
+            # The first half repeats the condition of an index, so that the index is used.
             queue.requeue("fate IN ('failed', 'held') AND fate = 'held'")
         if renewing:
             self._renew(db, mended)
