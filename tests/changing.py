@@ -7,10 +7,10 @@ import zlib
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from simulation import Reply, World
-
 from crawler import Crawler
 from crawler.support import clock
+
+from simulation import Reply, World
 
 DAY = 86_400
 HOME = "http://site.test"

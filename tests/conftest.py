@@ -5,10 +5,10 @@ from itertools import count
 
 import pytest
 from hypothesis import settings
-from simulation import World
 
 from cluster import Cluster, find_programs
 from commands import Folder
+from simulation import World
 from web import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -3,10 +3,10 @@
 from itertools import pairwise
 
 import pytest
-from simulation import REFUSED, SILENT, Reply, links
 
 from crawler.run import refill
 
+from simulation import REFUSED, SILENT, Reply, links
 from web import numbered
 
 GOOD = "http://good.test"

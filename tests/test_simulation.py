@@ -9,10 +9,11 @@ import random
 from collections import defaultdict
 
 import pytest
-from simulation import REFUSED, RULES, SILENT, Process, Reply, links
 
 from crawler import Crawler, FetchError
 from crawler.model import urls
+
+from simulation import REFUSED, RULES, SILENT, Process, Reply, links
 
 SEEDS = range(int(os.environ.get("SIMULATION_SEEDS", "25")))
 PAGES = 7  # on each host

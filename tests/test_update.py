@@ -5,10 +5,11 @@ from collections import Counter
 from functools import partial
 
 import pytest
-from changing import ALWAYS_NOW, DAY, FROZEN, HOME, HONEST, Follower, xml
-from simulation import Process, Reply, links
 
 from crawler import Crawler
+
+from changing import ALWAYS_NOW, DAY, FROZEN, HOME, HONEST, Follower, xml
+from simulation import Process, Reply, links
 
 
 @pytest.fixture

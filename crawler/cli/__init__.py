@@ -36,7 +36,7 @@ SETTING_FLAGS: dict[str, tuple[type, str]] = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
     words = list(sys.argv[1:] if arguments is None else arguments)
     options = _parser().parse_args(words, argparse.Namespace(words=words))
     try:

@@ -4,11 +4,11 @@ import socket
 import ssl
 import time
 from abc import ABC, abstractmethod
+from collections import OrderedDict
 from typing import Any, TypeVar
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
-from cachetools import TTLCache
 from yarl import URL
 
 from crawler.errors import CrawlerError, needs_extra
@@ -24,6 +24,7 @@ from crawler.model.response import Response
 Connector = TypeVar("Connector", bound=aiohttp.TCPConnector)
 
 _KEEP_ALIVE = 10.0  # seconds
+_FORGOTTEN_AFTER = 3 * _KEEP_ALIVE  # aiohttp has closed its sockets by then
 _MOST_IDLE_WITH_TLS = 1000  # each holds 60 KB, and buffers of twice the most that it read at once
 
 
@@ -42,7 +43,7 @@ class Adapter(ABC):
         # close after each answer.
         self._room = idle_sockets // job.politeness.per_host + 1
         self._room_with_tls = min(self._room, _MOST_IDLE_WITH_TLS // job.politeness.per_host + 1)
-        self._kept: TTLCache[str, float] = TTLCache(self._room, ttl=3 * _KEEP_ALIVE)
+        self._kept: OrderedDict[str, float] = OrderedDict()  # when each was last used, oldest first
         self._keeping = self._new_connector(keepalive_timeout=_KEEP_ALIVE)
         self._closing = self._new_connector(force_close=True)
 
@@ -78,12 +79,15 @@ class Adapter(ABC):
         if hop.keep_for is None or hop.keep_for >= _KEEP_ALIVE:
             return False
         now = time.monotonic()
-        renewed = self._kept.get(origin)
-        room = self._room_with_tls if origin.startswith("https:") else self._room
-        if renewed is None and len(self._kept) >= room:
-            return False
-        if renewed is None or now > renewed + 1:
-            self._kept[origin] = now
+        kept = self._kept
+        if origin not in kept:
+            while kept and next(iter(kept.values())) < now - _FORGOTTEN_AFTER:
+                kept.popitem(last=False)
+            room = self._room_with_tls if origin.startswith("https:") else self._room
+            if len(kept) >= room:
+                return False
+        kept[origin] = now
+        kept.move_to_end(origin)
         return True
 
     def _new_connector(self, **options: Any) -> aiohttp.TCPConnector:

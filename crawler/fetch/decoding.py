@@ -4,11 +4,11 @@ aiohttp's own decoding is not used: it passes a cut stream, and ignores stacked 
 """
 
 import sys
-import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import brotli
+from zlib_ng import zlib_ng as zlib
 
 from crawler.errors import FetchError, Transient
 

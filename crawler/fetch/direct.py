@@ -5,7 +5,7 @@ interface changes between aiohttp's versions, so `network` picks this only on th
 """
 
 import asyncio
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import aiohttp
 from multidict import CIMultiDict
@@ -40,11 +40,11 @@ class DirectTransport(Adapter):
             if transport is None or transport.is_closing():
                 raise aiohttp.ServerDisconnectedError
             head = self._head(hop, destination.headers, keep)
-            ended = asyncio.Event()
-            exchange.on_end = ended.set
+            ended = self._loop.create_future()
+            exchange.on_end = partial(_wake, ended)
             exchange.leave(transport)
             transport.write(head + hop.request.body)
-            await ended.wait()
+            await ended
             if keep and exchange.reusable:
                 connection.release()
         finally:
@@ -81,3 +81,8 @@ class DirectTransport(Adapter):
             ssl=self._tls_for(origin + "/"),
             loop=self._loop,
         )
+
+
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.cancelled():
+        waiter.set_result(None)

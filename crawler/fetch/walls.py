@@ -17,7 +17,8 @@ _BY_HEADER = {
 _ANUBIS = b"anubis_challenge"
 # Not a heading, which gets such an id from its own words.
 _ANUBIS_ELEMENT = "#anubis_challenge:not(h1, h2, h3, h4, h5, h6, a, section)"
-_LOOKED_AT = 32 * 1024  # bytes at the start of a body; a challenge is a small page
+_LOOKED_AT = 32 * 1024  # bytes at the start of a body
+_LARGEST_CHALLENGE = 64 * 1024  # bytes
 
 
 def check_head(head: Response) -> None:
@@ -52,9 +53,10 @@ class Lookout:
 
     def check(self, response: Response) -> None:
         """Raises Walled if the answer is a challenge."""
+        if response.size > _LARGEST_CHALLENGE or not _may_be_markup(response):
+            return
         start = response.body or b"".join(self._pieces)
-        # On HTML, rfind is four times as fast as find.
-        if not _may_be_markup(response) or start.rfind(_ANUBIS, 0, _LOOKED_AT) < 0:
+        if start.rfind(_ANUBIS, 0, _LOOKED_AT) < 0:  # on HTML, rfind is faster than find
             return
         # A page may only write about it, so the parser decides.
         document = turbohtml.parse(start[:_LOOKED_AT].decode("latin-1"))

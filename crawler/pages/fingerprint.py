@@ -12,11 +12,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from hashlib import sha1
 from typing import TYPE_CHECKING, cast
 from urllib.parse import unquote
 
 from turbohtml import Comment, Document, Element, XPath
+from xxhash import xxh3_64_digest
 
 from crawler.model import urls
 from crawler.pages.stamps import less_stamps
@@ -48,8 +48,9 @@ _PICTURE_QUERY = re.compile(r"(\.(?:png|jpe?g|gif|svg|webp|avif))\?.*")
 
 def fingerprint(page: Page) -> int:
     """A signed 64-bit hash of the page's own content. What is not HTML counts byte for byte."""
-    content = _content(page).encode(errors="replace") if page.is_html else page.body
-    return int.from_bytes(sha1(content, usedforsecurity=False).digest()[:8], signed=True)
+    # Python writes UTF-16 twice as fast as UTF-8.
+    content = _content(page).encode("utf-16-le", "replace") if page.is_html else page.body
+    return int.from_bytes(xxh3_64_digest(content), signed=True)
 
 
 def own_lines(page: Page) -> list[str]:

@@ -31,8 +31,9 @@ class Outline(Struct, gc=False):
     canonical: str | None = None
     refresh: str | None = None  # the content of <meta http-equiv=refresh>
     metas: list[tuple[str, str]] = []
-    references: list[str] = []  # less their fragments
-    nofollow: list[str] = []  # the same, of the links that say rel=nofollow
+    # These two are ordered sets of links, less their fragments.
+    references: dict[str, None] = {}
+    nofollow: dict[str, None] = {}  # those that say rel=nofollow
 
 
 def outline(document: Document) -> Outline:
@@ -45,11 +46,14 @@ def outline(document: Document) -> Outline:
             href = element.attr("href")
             if href is None:
                 continue
+            reference = href.partition("#")[0]
+            if reference in references:
+                continue
             rel = element.attr("rel")
             if rel and "nofollow" in rel.lower().split():
-                found.nofollow.append(href.partition("#")[0])
+                found.nofollow[reference] = None
             else:
-                references.append(href.partition("#")[0])
+                references[reference] = None
         elif tag == "link":
             if element.attr("rel") not in _IDLE_RELS:
                 _note_link(found, element)
@@ -77,14 +81,14 @@ def _note_other(found: Outline, element: Element) -> None:
         if found.base is None:
             found.base = element.attr("href")
     elif element.attr("src"):  # a frame
-        found.references.append(element.attr("src") or "")
+        found.references[element.attr("src") or ""] = None
 
 
 def _note_link(found: Outline, link: Element) -> None:
     href = link.attr("href")
     rels = (link.attr("rel") or "").lower().split()
     if href and "next" in rels:
-        found.references.append(href)
+        found.references[href] = None
     # One in the body may have been put there by a visitor.
     if href and "canonical" in rels and found.canonical is None and link.closest("head"):
         found.canonical = href

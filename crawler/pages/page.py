@@ -148,6 +148,14 @@ class Page(Reading):
         """A hash of the page's own content, whatever its timestamps, tokens and self-links."""
         return fingerprint(self)
 
+    def skim(self) -> None:
+        """Read what every crawl needs of the tree, and let go of it. It is built anew if asked for.
+
+        The next page's tree then takes the same memory, which the CPU still has in its cache.
+        """
+        _ = self._outline, self._sending_encoding, self.fingerprint
+        del self.html
+
     # What the site says of its use
 
     @cached_property

@@ -6,6 +6,7 @@ What a plain crawl never asks for is also imported only then, to keep its start 
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 import turbohtml
@@ -290,20 +291,19 @@ class Reading:
         named = links.in_link_headers(self.headers, "next")
         return [urls.resolve(each, self.url) or "" for each in named]
 
-    def _as_sent(self, written: list[str]) -> list[str]:
-        distinct = list(dict.fromkeys(written))
-        if "".join(distinct).isascii():
-            return distinct
-        return [encodings.with_query_in(self._sending_encoding, each) for each in distinct]
+    def _as_sent(self, written: Collection[str]) -> list[str]:
+        if "".join(written).isascii():
+            return list(written)
+        return [encodings.with_query_in(self._sending_encoding, each) for each in written]
 
     @property
     def references(self) -> list[str]:
         """The distinct links that a crawl follows, not yet resolved against `base_url`."""
-        written = self._outline.references + self._outline.nofollow
+        written = self._outline.references | self._outline.nofollow
         if self.is_html and "Link" in self.headers:
-            written += self._next_in_headers()
+            written |= dict.fromkeys(self._next_in_headers())
         if self._refresh:
-            written.append(self._refresh.target)
+            written[self._refresh.target] = None
         return self._as_sent(written)
 
     @property
@@ -312,7 +312,7 @@ class Reading:
         if not self._outline.nofollow:
             return frozenset()
         only = set(self._outline.nofollow).difference(self._outline.references)
-        return frozenset(self._as_sent(list(only)))
+        return frozenset(self._as_sent(only))
 
     @cached_property
     def links(self) -> list[str]:
@@ -340,7 +340,7 @@ class Reading:
     def embedded(self) -> list[str]:
         """The page's images, video and sound, not yet resolved against `base_url`."""
         found = [each.reference for each in self._resources if each.is_embedded]
-        return self._as_sent(found)
+        return self._as_sent(dict.fromkeys(found))
 
     @property
     def requisites(self) -> list[str]:

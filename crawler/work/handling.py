@@ -20,6 +20,7 @@ from crawler.outputs.downloads import Download
 from crawler.pages.page import Page
 from crawler.schedule.host import Host
 from crawler.schedule.turns import Turn
+from crawler.thrift import findings
 from crawler.work import verdicts
 from crawler.work.calls import Call, Calls
 from crawler.work.following import Following
@@ -62,6 +63,8 @@ class Handling:
         self._rendered = Patterns(job.render.match)
         self._keeps_records = bool(job.state or job.output.path or hooks.sinks or hooks.on_record)
         self._is_plain = not (hooks or job.extract)  # so each page gives the default record
+        reads_trees = linking or job.output.markdown or job.files.match or job.render.match
+        self._only_skims = self._is_plain and not reads_trees
         self._in_step = 0
 
     def wants_body(self, head: Response, request: Request) -> bool:
@@ -99,7 +102,7 @@ class Handling:
         FetchError for the browser or for a handler's own request.
         """
         page = self._page(turn, queued, response)
-        if len(page.body) < _SMALL_PAGE and self._in_step < _MOST_IN_STEP and page.is_html:
+        if page.is_html:
             await self._parse_in_step(page)
         outcome = verdicts.of_answer(queued, response, download)
         if purpose := self._job.agent.purpose:
@@ -131,13 +134,18 @@ class Handling:
 
     async def _parse_in_step(self, page: Page) -> None:
         """Pages that arrive together are parsed back to back, while the CPU's cache is warm."""
-        self._in_step += 1
-        try:
+        if self._only_skims and findings.is_file(page):  # thrift reads other pages closely
             await asyncio.sleep(0)
-            _ = page.html
+            page.skim()
             await asyncio.sleep(0)
-        finally:
-            self._in_step -= 1
+        elif len(page.body) < _SMALL_PAGE and self._in_step < _MOST_IN_STEP:
+            self._in_step += 1
+            try:
+                await asyncio.sleep(0)
+                _ = page.html
+                await asyncio.sleep(0)
+            finally:
+                self._in_step -= 1
 
     def _route_for(self, response: Response, request: Request) -> Route | None:
         """The handler that an answer goes to. A download goes only to a route that it names."""

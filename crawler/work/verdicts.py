@@ -1,6 +1,6 @@
 """What an answer says of its URL by itself, before any of the user's code has seen it."""
 
-import zlib
+from zlib_ng.zlib_ng import crc32
 
 from crawler.model.fate import COPY, NOT_DOWNLOADED, Fate
 from crawler.model.outcome import GONE, Outcome
@@ -35,14 +35,14 @@ def of_answer(queued: QueuedUrl, response: Response, download: Download | None) 
     if download:
         outcome.digest = 1 + download.checksum
     elif not response.ok:
-        outcome.digest = 1 + zlib.crc32((response.location or "").encode())
+        outcome.digest = 1 + crc32((response.location or "").encode())
         response.unread = False  # all that a redirect says is in its headers
     elif response.unread:
-        outcome.digest = 1 + zlib.crc32(f"{outcome.etag} {outcome.modified}".encode())
+        outcome.digest = 1 + crc32(f"{outcome.etag} {outcome.modified}".encode())
         outcome.kind = NOT_DOWNLOADED
         outcome.reason = "it is large and not a page, and nothing asks for it"
     else:
-        outcome.digest = 1 + zlib.crc32(response.body)
+        outcome.digest = 1 + crc32(response.body)
     return outcome
 
 
