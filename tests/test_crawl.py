@@ -214,7 +214,8 @@ async def test_leaving_the_loop_stops_the_crawl_and_leaves_nothing(serve, tmp_pa
 async def test_a_slow_consumer_holds_the_crawl_back(serve):
     site = serve({"/": page(*numbered(500))})
     pages = crawl(site.url(), **QUICK, per_host=8)
-    await anext(pages), await anext(pages)
+    await anext(pages)
+    await anext(pages)
     await asyncio.sleep(0.5)
     assert len(site.pages) < 50
     await pages.aclose()
@@ -222,7 +223,8 @@ async def test_a_slow_consumer_holds_the_crawl_back(serve):
 
 def test_run_works_twice_in_a_script(serve):
     job = Crawler(serve({"/": page("/a")}).url(), **QUICK)
-    assert [job.run().pages, job.run().pages] == [2, 2]
+    assert job.run().pages == 2
+    assert job.run().pages == 2
 
 
 async def test_run_works_inside_a_running_loop(serve):

@@ -113,9 +113,9 @@ def test_groups(tokens, closed):
 def test_sitemaps_are_as_written_and_policies_are_cached():
     robots = RobotsTxt.parse(GROUPS)
     assert robots.sitemaps == ["https://example.com/Map.xml"]
-    assert (
-        robots.policy_for("a", "One") is robots.policy_for("a", "One") is not robots.policy_for("a")
-    )
+    policy = robots.policy_for("a", "One")
+    assert robots.policy_for("a", "One") is policy
+    assert robots.policy_for("a") is not policy
 
 
 @pytest.mark.parametrize(

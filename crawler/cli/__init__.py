@@ -1,6 +1,11 @@
 """The `crawler` command: its words, and all that it shows to a person.
 
 This file declares the subcommands. Each imports what it needs when it runs, so all start quickly.
+
+run, jobs, progress, demo             `run` and `demo`: from words to a job, and its display
+ask, status, why                      the commands that question a state
+report, findings, broken              the report and --fail-on-broken
+shell, keys, robots, playground       the tools that need no crawl
 """
 
 import argparse

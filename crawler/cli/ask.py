@@ -15,7 +15,7 @@ from crawler.job.model import Job
 from crawler.job.scope import Scope
 from crawler.store import history, open_store
 from crawler.store.database import Database
-from crawler.support.text import counted, printable
+from crawler.support.text import counted, printable_lines
 
 
 @contextmanager
@@ -26,7 +26,7 @@ def _opened(options: argparse.Namespace) -> Iterator[tuple[Job, Database]]:
 
 
 def _show(job: Job, text: str) -> None:
-    print("\n".join(map(printable, job.hide(text).split("\n"))))
+    print(printable_lines(job.hide(text)))
 
 
 def status(options: argparse.Namespace) -> int:

@@ -1,11 +1,10 @@
 """--fail-on-broken: the broken links of a job that has run, in words for a CI log."""
 
-import json
 import sys
 from contextlib import closing
-from datetime import UTC, datetime
 
 from crawler.cli.findings import Findings, Linked, findings_of
+from crawler.cli.progress import json_line
 from crawler.job.model import Job
 from crawler.store import open_store
 from crawler.support.text import counted, printable, shorten
@@ -20,9 +19,7 @@ def tell_of_broken_links(job: Job, log: str) -> bool:
         findings = db.read(findings_of)
     broken = findings.broken
     if log == "json":
-        counts = {"links": broken.links, "urls": broken.urls}
-        moment = datetime.now(UTC).isoformat(timespec="seconds")
-        print(json.dumps({"time": moment, "event": "broken links", **counts}), file=sys.stderr)
+        print(json_line("broken links", links=broken.links, urls=broken.urls), file=sys.stderr)
     elif log == "text" or broken.links:
         for line in _lines(findings):
             print(printable(job.hide(line)), file=sys.stderr)

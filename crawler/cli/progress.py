@@ -22,7 +22,7 @@ from crawler.schedule.host import Host
 from crawler.store import queries
 from crawler.store.database import Database
 from crawler.support import clock
-from crawler.support.text import counted, duration, printable
+from crawler.support.text import counted, duration, printable, printable_lines
 from crawler.support.threads import in_thread
 
 if TYPE_CHECKING:
@@ -66,7 +66,9 @@ class _Moment(NamedTuple):
         return "" if is_usual or not causes else f"waiting for {', '.join(causes[:4])}"
 
 
-class Progress(logging.Handler):
+class Display(logging.Handler):
+    """Shows a run in one of the styles of --log. While it is entered, it also takes the log."""
+
     def __init__(self, job: Job, style: str) -> None:
         super().__init__(logging.INFO if style == "json" else logging.WARNING)
         self._job = job
@@ -165,12 +167,11 @@ class Progress(logging.Handler):
 
     def _say(self, text: str, event: str, **fields: Any) -> None:
         if self._style == "json":
-            moment = datetime.now(UTC).isoformat(timespec="seconds")
-            text = json.dumps({"time": moment, "event": event, **fields})
+            text = json_line(event, **fields)
         # A run is no worse for having nobody to tell.
         with suppress(OSError, ValueError):
             if sys.stderr:
-                print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
+                print(printable_lines(text), file=sys.stderr, flush=True)
 
     def _end_panel(self) -> None:
         if self._live:
@@ -178,13 +179,18 @@ class Progress(logging.Handler):
                 self._live.stop()
 
 
+def json_line(event: str, **fields: Any) -> str:
+    """One line of --log json."""
+    moment = datetime.now(UTC).isoformat(timespec="seconds")
+    return json.dumps({"time": moment, "event": event, **fields})
+
+
 def _is_terminal(stream: Any) -> bool:
     return bool(stream and stream.isatty())
 
 
 def _counts(db: Database, hosts: list[str]) -> tuple[Counter[str], dict[str, int]]:
-    by_fate = {fate: sum(kinds.values()) for fate, kinds in queries.fates(db).items()}
-    return Counter(by_fate), queries.queued_on(db, hosts)
+    return queries.totals(db), queries.queued_on(db, hosts)
 
 
 def _waiting_for(host: Host, now: float) -> str:

@@ -14,10 +14,11 @@ from functools import partial
 
 from crawler.api import Crawler, with_handlers
 from crawler.cli.jobs import job_file, job_to_run
-from crawler.cli.progress import Progress
+from crawler.cli.progress import Display
 from crawler.errors import JobError
 from crawler.job import load
 from crawler.job.model import Job
+from crawler.run.capacity import MOST_FILES
 from crawler.run.course import Start
 from crawler.run.process import run_to_end, stopping_on_signals
 from crawler.run.summary import Summary
@@ -88,23 +89,24 @@ def _crawl(crawler: Crawler, start: Start, log: str, helpers: "_Helpers") -> int
         helpers.stop()
         _leave_in(_LAST_MOMENT if len(caught) == 1 else 0, _SIGNALLED + number)
 
-    with Progress(job, log) as progress, stopping_on_signals(stop) as caught:
+    with Display(job, log) as display, stopping_on_signals(stop) as caught:
         if start.helper:
             threading.Thread(target=_stop_with_parent, args=(crawler,), daemon=True).start()
         gc.freeze()  # the imported modules need no more collecting
-        # Once glibc has freed this much at once, it stops handing each page's memory back.
+        # Freeing one large block raises the size from which glibc returns memory to the system.
+        # Without that, each page's memory would be given back, and asked for again.
         bytes(16 << 20)
-        summary = run_to_end(_watched(crawler, start, progress))
+        summary = run_to_end(_watched(crawler, start, display))
         if not job.agent.contact and not start.replay and summary.settled_now:
             summary.notes.append("set agent.contact (--contact), so that site owners can reach you")
-        progress.conclude(summary)
+        display.conclude(summary)
     if caught:
         return _SIGNALLED + caught[0]
     return 0 if summary.complete else _INCOMPLETE
 
 
-async def _watched(crawler: Crawler, start: Start, progress: Progress) -> Summary:
-    watching = asyncio.create_task(progress.watch(lambda: crawler.runner.engine))
+async def _watched(crawler: Crawler, start: Start, display: Display) -> Summary:
+    watching = asyncio.create_task(display.watch(lambda: crawler.runner.engine))
     try:
         return await crawler.runner.run(start)
     finally:
@@ -123,7 +125,7 @@ def _raise_file_limit() -> None:
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 20_000)), hard))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_FILES)), hard))
 
 
 def _stop_with_parent(crawler: Crawler) -> None:

@@ -20,7 +20,7 @@ from crawler.job import load
 from crawler.model import urls
 from crawler.pages.forms import Form
 from crawler.pages.page import Page
-from crawler.support.text import printable
+from crawler.support.text import printable, printable_lines
 
 T = TypeVar("T")
 _TYPES = {
@@ -110,7 +110,7 @@ def _print_values(page: Page, selector: str) -> int:
         raise JobError(f"--get {selector!r}: {error}") from None
     for value in values:
         text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
-        print("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text)
+        print(printable_lines(text) if sys.stdout.isatty() else text)
     if not values:
         print(f"crawler: {printable(selector)} matches nothing", file=sys.stderr)
     return 0 if values else 1

@@ -11,7 +11,6 @@ from crawler.store import fleet, history, queries
 from crawler.store.database import Database
 from crawler.store.queries import HostFacts
 from crawler.store.seeding import UNFINISHED
-from crawler.support import clock
 from crawler.support.text import counted, shorten
 
 _RUNS_SHOWN = 5
@@ -19,6 +18,8 @@ _RUNS_SHOWN = 5
 
 @dataclass
 class Status:
+    """One snapshot of a state. `str()` gives the text that `crawler status` prints."""
+
     workers: int
     fates: dict[str, dict[str, int]]
     records: int
@@ -118,7 +119,7 @@ def _named(kinds: dict[str, int]) -> dict[str, int]:
 def status_of(db: Database, most_hosts: int) -> Status:
     host_count, hosts_finished = queries.host_counts(db)
     return Status(
-        workers=queries.live_workers(db, clock.now() - fleet.TERMS.expiry),
+        workers=fleet.count_living(db),
         fates=queries.fates(db),
         records=queries.record_count(db),
         host_count=host_count,

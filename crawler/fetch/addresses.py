@@ -42,6 +42,8 @@ def is_public(text: str) -> bool:
 
 
 class Addresses:
+    """Looks names up, and raises Refused for a private address that the job has not named."""
+
     def __init__(self, job: Job, is_named: Callable[[str], bool]) -> None:
         """`is_named` says whether the user named a host outright, so that it may be private."""
         self._network = job.network

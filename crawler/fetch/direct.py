@@ -23,6 +23,8 @@ _NO_TIMEOUT = aiohttp.ClientTimeout()
 
 
 class DirectTransport(Adapter):
+    """A Transport that writes each request to its connection in one piece."""
+
     def __init__(self, job: Job, addresses: Addresses, idle_sockets: int) -> None:
         super().__init__(job, addresses, idle_sockets)
         self._loop = asyncio.get_running_loop()

@@ -17,16 +17,14 @@ from multidict import CIMultiDict
 
 from crawler.errors import CrawlerError, FetchError, Retry, Transient
 from crawler.fetch.headers import Headers
-from crawler.fetch.http1 import HEADER_NAME
-from crawler.job.model import Job
+from crawler.job.model import HIDDEN, Job
 from crawler.model.fate import HANDLER_FAILED
 from crawler.model.patterns import Pattern, Patterns
-from crawler.model.request import Request, is_public_header
+from crawler.model.request import CONNECTION_HEADERS, HEADER_NAME, Request, is_public_header
 from crawler.schedule.turns import Turn, Turns
 from crawler.support import clock
 from crawler.support.text import printable, shorten
 
-_OF_THE_CONNECTION = ("host", "content-length", "transfer-encoding", "connection")
 _NEVER_SECRET = ("content-type", "cache-control", "origin", "referer", "x-requested-with")
 _WORD = re.compile(r'[^\s;,="]+')
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -202,7 +200,7 @@ class Hooks:
     def _failure(self, error: Exception, secrets: tuple[str, ...]) -> FetchError:
         text = self._job.hide(f"{type(error).__name__}: {error}".removesuffix(": "))
         for secret in secrets:
-            text = text.replace(secret, "[secret]")
+            text = text.replace(secret, HIDDEN)
         may_pass = isinstance(error, (Transient, Retry, TimeoutError))
         detail = f"the before_request hook failed: {shorten(printable(text), 300)}"
         return (Transient if may_pass else FetchError)(HANDLER_FAILED, detail)
@@ -233,7 +231,7 @@ def _check(headers: CIMultiDict[str], before: CIMultiDict[str]) -> None:
             continue
         if not HEADER_NAME.fullmatch(name):
             raise ValueError(f"{name!r} is not a header's name")
-        if name.lower() in _OF_THE_CONNECTION:
+        if name.lower() in CONNECTION_HEADERS:
             raise ValueError(f"{name} belongs to the connection, and cannot be set")
         if not isinstance(value, str):
             raise ValueError(f"{name} must be a str, not {type(value).__name__}")

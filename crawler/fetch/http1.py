@@ -13,6 +13,7 @@ from typing import ClassVar, Protocol
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from crawler.errors import FetchError, Transient
+from crawler.model.request import HEADER_NAME
 from crawler.support.text import printable
 
 LONGEST_HEAD = 256 * 1024  # as in Chromium
@@ -22,7 +23,6 @@ _MOST_JUNK = 4  # bytes before the status line, such as a byte order mark
 
 _HEAD_END = re.compile(rb"\n\r?\n")
 _STATUS_LINE = re.compile(r"(?i:HTTP)/([0-9](?:\.[0-9])?)[ \t]+([1-9][0-9][0-9])(?![0-9])")
-HEADER_NAME = re.compile(r"[!#-'*+.^-z|~0-9A-Z-]+")
 # A well-formed line, with no blank at its end.
 _FIELD = re.compile(rf"\n({HEADER_NAME.pattern}):[ \t]*+([^\r\n]*+)(?<![ \t])\r(?=\n)")
 _LENGTH = re.compile(r"[0-9]{1,18}")
@@ -41,6 +41,8 @@ class _State(IntEnum):
 
 
 class Listener(Protocol):
+    """What a `Reader` reports to. An exception from any method ends the reading."""
+
     def on_head(self, status: int, headers: CIMultiDictProxy[str], length: int | None) -> None:
         """The final answer has begun. `length` is that of its body, if it gives one."""
 

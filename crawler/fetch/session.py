@@ -31,6 +31,8 @@ def is_mocked() -> bool:
 
 
 class SessionTransport(Adapter):
+    """A Transport with two sessions: one keeps its connections, and the other closes them."""
+
     def __init__(self, job: Job, addresses: Addresses, idle_sockets: int) -> None:
         super().__init__(job, addresses, idle_sockets)
         self._keeping_session = _new_session(self._keeping)

@@ -24,6 +24,8 @@ class Hop:
 
 
 class Transport(Protocol):
+    """Carries requests, any number at once."""
+
     async def send(self, hop: Hop) -> Response:
         """Send one request and return its answer, whatever the status.
 

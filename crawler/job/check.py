@@ -12,12 +12,10 @@ from crawler.job.model import Auth, Job, Network, Site
 from crawler.job.seeds import read_seeds
 from crawler.model import urls
 from crawler.model.patterns import Patterns
-from crawler.model.request import is_public_header
+from crawler.model.request import CONNECTION_HEADERS, HEADER_NAME, is_public_header
 from crawler.robots.signals import purpose_name
 
 _TOKEN = re.compile(r"[A-Za-z0-9_-]+")
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_OUR_HEADERS = {"host", "content-length", "transfer-encoding", "connection"}
 _PROXY_SCHEMES = ("http", "https", "socks4", "socks5", "socks5h")
 _RESOURCES = (
     "image",
@@ -65,7 +63,7 @@ def checked_url(text: str, place: str, keep_route: bool = False) -> str:
 
 def check_headers(headers: dict[str, str], place: str) -> None:
     for name, value in headers.items():
-        if not _HEADER_NAME.fullmatch(name) or name.lower() in _OUR_HEADERS:
+        if not HEADER_NAME.fullmatch(name) or name.lower() in CONNECTION_HEADERS:
             raise JobError(f"{place}: {name!r} is not a header that can be set")
         if not isinstance(value, str):
             raise JobError(f"{place}: the value of {name} must be text")

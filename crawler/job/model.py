@@ -17,7 +17,7 @@ _PASSWORD_IN_QUERY = re.compile(
 
 
 class Section(Struct, forbid_unknown_fields=True, kw_only=True):
-    pass
+    """A table of settings. docs/reference.md says what each setting means."""
 
 
 class Agent(Section):
@@ -141,6 +141,8 @@ class Extract(Section):
 
 
 class Job(Section):
+    """All the settings of a job. `load` makes one, and has it checked."""
+
     seeds: list[str] = []
     seeds_file: str | None = None
     name: str = "job"

@@ -6,8 +6,10 @@ from crawler.errors import LoggedOut, Walled
 
 
 class Fate(StrEnum):
+    """Every URL that was seen has exactly one."""
+
     QUEUED = "queued"
-    HELD = "held"  # its robots.txt stayed unreadable; the next run queues it again
+    HELD = "held"  # its origin or its robots.txt could not be reached; it is queued again later
     DONE = "done"
     WITHHELD = "withheld"  # fetched, but the site refuses the job's purpose
     REDIRECTED = "redirected"
@@ -17,10 +19,12 @@ class Fate(StrEnum):
     FAILED = "failed"
     GONE = "gone"  # an earlier run found a page here, and now it answers 404 or 410
     REFUSED = "refused"  # by robots.txt or the address guard
-    SKIPPED = "skipped"  # by the job's scope, or as a trap
+    SKIPPED = "skipped"  # by the job's scope, by nofollow, or by thrift
 
 
 PAGE_FATES = (Fate.DONE, Fate.WITHHELD, Fate.FAILED, Fate.GONE)  # what page limits count
+
+MISSING = (404, 410)  # the statuses that say that a page is not there
 
 # Kinds of failure.
 HANDLER_FAILED = "handler failed"

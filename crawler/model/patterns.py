@@ -18,6 +18,8 @@ def glob(pattern: str) -> re.Pattern[str]:
 
 
 class Patterns:
+    """Some patterns, false if there are none. Raises JobError, naming `place`, for a bad one."""
+
     def __init__(self, patterns: Iterable[Pattern], place: str = "pattern") -> None:
         self._compiled = [(pattern, *_compile(pattern, place)) for pattern in patterns]
 

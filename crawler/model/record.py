@@ -5,6 +5,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+# The fields of a default record that are about the visit, not about the page.
+OF_THE_VISIT = ("fetched_at", "depth", "referrer", "duplicate_of")
+
 
 class Record(Struct, gc=False):
     body: str  # a JSON object

@@ -1,11 +1,15 @@
 """How a URL is to be requested, and what is to be done with the answer."""
 
+import re
 from hashlib import blake2b
 from typing import Any, Literal
 
 from msgspec import Struct, json
 
 MOST_PRIORITY = 1_000_000
+HEADER_NAME = re.compile(r"[!#-'*+.^-z|~0-9A-Z-]+")  # a token, by RFC 9110
+# The transport sets these, and nobody else may.
+CONNECTION_HEADERS = ("host", "content-length", "transfer-encoding", "connection")
 
 
 class Request(Struct, frozen=True, omit_defaults=True, kw_only=True):

@@ -6,10 +6,12 @@ from typing import NamedTuple
 from crawler.errors import Retry, Stale, Transient, Unreachable
 from crawler.model.response import Response
 
-_LONGEST_BACKOFF = 600.0
+LONGEST_BACKOFF = 600.0
 
 
 class Again(NamedTuple):
+    """The decision to try again."""
+
     wait: float  # seconds
     counts: bool  # whether the failed try uses up one of the request's retries
 
@@ -44,7 +46,7 @@ class Retries:
 
     def wait_after(self, failures: int) -> float:
         doublings = min(failures - 1, self.most)
-        return min(self.first_wait * 2.0**doublings, _LONGEST_BACKOFF)
+        return min(self.first_wait * 2.0**doublings, LONGEST_BACKOFF)
 
     def eased(self, wait: float) -> float:
         return wait / 2 if wait > self.first_wait / 4 else 0.0

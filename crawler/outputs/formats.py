@@ -72,6 +72,8 @@ class Gzipped(Format):
 
 
 class Csv(Format):
+    """One header, whose columns are all the fields that any record has."""
+
     tabular = True
     pads = False  # a space would be part of a cell, and an empty line a row
     block_bytes = 1_000_000

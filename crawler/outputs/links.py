@@ -141,6 +141,8 @@ class _Whole(Source):
 
 
 class LinkTable(_Whole):
+    """Each link of each page, with what became of its target."""
+
     columns = ("from", "to", "text", "kind", "status", "verdict", "reason", "written", "final")
 
     def version(self) -> Version:

@@ -24,6 +24,8 @@ _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)  #
 
 
 class Document(msgspec.Struct):
+    """A page as the store keeps it for the Markdown folder."""
+
     url: str
     title: str
     markdown: str

@@ -15,6 +15,8 @@ Fetch = Callable[[], Awaitable[Response]]
 
 
 class Assets:
+    """A cache that all tabs share. It forgets the least used answers first."""
+
     def __init__(self) -> None:
         self._kept: LRUCache[str, Response] = LRUCache(_MOST_BYTES, _size)
         self._arriving: dict[str, asyncio.Task[Response]] = {}

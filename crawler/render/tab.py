@@ -19,6 +19,8 @@ _READ_DOM = files("crawler.render").joinpath("dom.js").read_text("utf-8")
 
 
 class Tab:
+    """Builds one page, within network.timeout less its waits for the pace."""
+
     def __init__(self, job: Job, page: Page, traffic: Traffic, cookies: Cookies) -> None:
         self.page = page
         self._job = job

@@ -19,7 +19,8 @@ def _rewrites() -> dict[bytes, bytes]:
     table = {}
     unreserved = re.compile(f"[{_UNRESERVED}]".encode())
     for code in range(256):
-        byte, escape = bytes([code]), b"%%%02X" % code
+        byte = bytes([code])
+        escape = b"%%%02X" % code
         for written in (byte, escape, escape.lower(), escape.title(), escape.title().swapcase()):
             table[written] = byte if unreserved.match(byte) else escape
     return table

@@ -16,6 +16,8 @@ _BETWEEN_PATHS = re.compile(r",(?=/|https?://)", re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """What a file says of one URL to one crawler."""
+
     agent: str
     url: str
     explanation: Explanation

@@ -54,6 +54,8 @@ async def despite_cancellation(step: Callable[[], Awaitable[None]]) -> None:
 
 
 class Course:
+    """Runs once, on an open engine: start hooks, the crawl, outputs and sinks, the summary."""
+
     def __init__(
         self, engine: Engine, hooks: Handlers, start: Start, seeds: list[tuple[str, Request]]
     ) -> None:

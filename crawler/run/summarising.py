@@ -26,12 +26,12 @@ _WALL_ADVICE = (
 
 
 def progress(db: Database) -> Progress:
-    totals = {fate: sum(kinds.values()) for fate, kinds in queries.fates(db).items()}
+    totals = queries.totals(db)
     notes = queries.notes(db)
     return Progress(
-        pages=totals.get(Fate.DONE, 0),
-        queued=totals.get(Fate.QUEUED, 0),
-        failed=totals.get(Fate.FAILED, 0),
+        pages=totals[Fate.DONE],
+        queued=totals[Fate.QUEUED],
+        failed=totals[Fate.FAILED],
         records=queries.record_count(db),
         bytes=traffic.of(notes).bytes,
         counters=_counters(notes),

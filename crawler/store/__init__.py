@@ -1,11 +1,17 @@
 """The job's state. It holds facts, not policy, and runs the same SQL on SQLite and PostgreSQL.
 
-database, sqlite, postgres, schema    the two databases, the tables and their migration
+database, sqlite, postgres            the two databases
+schema, format_1, on_demand           the tables and their migration
 exchange, commit, loading, fleet      what a running worker repeats, and who is alive
 queue, repeats, tallies, hosts        URLs with their fates, and hosts with their leases
-upkeep, runs, seeding                 bringing a state to the start of a run
-records, keys, history, log, feed     records, their changes, and what outputs and sinks read
-queries                               what the commands ask
+upkeep, runs, digests                 bringing a state to the start of a run
+seeding, moved_seeds                  queueing the seeds, and where they have led
+records, comparing, entries, keys     records, and how a commit changes them
+history, log, feed                    numbered runs, and the changes that outputs and sinks read
+updates, visits, listings, trust      an update, and the facts that it goes by
+thrift                                the original of each content, and the URLs left out
+captures, links, external             answers for the WARC file, links, and links to other hosts
+queries, troubles, traffic            what the commands and the summary ask
 """
 
 from crawler.errors import needs_extra

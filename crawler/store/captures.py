@@ -78,12 +78,6 @@ def forget_payloads(db: Database) -> None:
     db.execute("DELETE FROM payloads")
 
 
-def forget_validators(db: Database) -> None:
-    """Have each URL's next visit bring its body, where a 304 would point to a lost one."""
-    sql = "UPDATE urls SET etag = NULL, modified = NULL"
-    db.execute(f"{sql} WHERE etag IS NOT NULL OR modified IS NOT NULL")
-
-
 def free_space(db: Database) -> None:
     """Give the space of dropped captures back to the disk. Call it outside a transaction."""
     if db.concurrent:

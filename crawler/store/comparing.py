@@ -11,11 +11,8 @@ from typing import NamedTuple, Self
 import msgspec
 
 from crawler.model.outcome import Outcome
-from crawler.model.record import Record
+from crawler.model.record import OF_THE_VISIT, Record
 from crawler.store.entries import Entries, Stored, essence
-
-# The fields of a default record that are about the visit, not about the page.
-_PASSING = ("fetched_at", "depth", "referrer")
 
 
 class Visit(NamedTuple):
@@ -87,7 +84,7 @@ def _same_but_for_its_digest(old: Stored, record: Record, same_bytes: bool) -> b
         return False
     earlier = msgspec.json.decode(old.body)
     now = msgspec.json.decode(record.body)
-    if any(now.get(name) != earlier[name] for name in earlier if name not in _PASSING):
+    if any(now.get(name) != earlier[name] for name in earlier if name not in OF_THE_VISIT):
         return False
     # The bytes of HTML change when nothing else does. Those of anything else are its content.
     return "fetched_at" in earlier and (same_bytes or "html" in (now.get("content_type") or ""))

@@ -28,12 +28,21 @@ class Terms:
 TERMS = Terms()
 
 
+def count_living(db: Database) -> int:
+    """The workers that run the job now, as someone outside the fleet can tell."""
+    sql = "SELECT id FROM workers WHERE task IS NOT NULL AND seen_at > ?"
+    rows = db.execute(sql, clock.now() - TERMS.expiry)
+    return sum(not db.is_dead(worker) for (worker,) in rows)
+
+
 class Deposed(Exception):
     """This worker was taken for dead, and its hosts are no longer its own."""
 
 
 @dataclass(frozen=True)
 class Peer:
+    """Another worker, as this one last saw it."""
+
     beat: int
     task: str | None = None
     silent: float = 0.0
@@ -102,7 +111,7 @@ class Member:
             )
         if running or helper:
             self.take_task(fingerprint)
-        elif not self.crawlers and self._db.write(self._try_to_prepare)[:]:
+        elif not self.crawlers and self._db.write(self._try_to_prepare):
             self._task = PREPARING
         return self._task
 

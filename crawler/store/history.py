@@ -32,6 +32,8 @@ class _Totals(NamedTuple):
 
 
 class Run(Struct):
+    """One run, with the number of records that it found in each state."""
+
     number: int
     kind: str
     began: float

@@ -30,12 +30,16 @@ class Report(NamedTuple):
 
 
 class Release(NamedTuple):
+    """A lease that a worker gives up."""
+
     name: str
     must_rest: int  # its next holder must first let it finish one full delay
     rested: float  # seconds of that delay which have passed
 
 
 class Farewell(NamedTuple):
+    """A host that its owner gives back, and when or whether it is worth taking again."""
+
     name: str
     wake: float
     parked: str | None

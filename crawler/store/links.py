@@ -7,6 +7,7 @@ it, but read from the urls table when it is asked for, so it is true after any r
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from crawler.model.fate import MISSING
 from crawler.store.database import Database, Row, Rows
 
 # The kinds that stand on no page.
@@ -18,7 +19,7 @@ _STEP = 5000
 # A page that could not be read again keeps its links, as it does its records. One that is no
 # longer there, or no longer the job's, has none.
 _STANDS = f"""p.fate NOT IN ('refused', 'skipped', 'gone')
-              AND COALESCE(p.status, 0) NOT IN (404, 410)
+              AND COALESCE(p.status, 0) NOT IN {MISSING}
               AND (l.kind <> '{REDIRECT}' OR p.fate IN ('redirected', 'queued'))"""
 _TARGET = "t.id, t.url, t.fate, t.kind, t.reason, t.status"
 _WITH_TARGET = "LEFT JOIN urls t ON t.host = l.host AND t.key = l.key"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from crawler.model.fate import MISSING
 from crawler.model.listing import Listing
 from crawler.store import visits
 from crawler.store.database import Database
@@ -42,7 +43,7 @@ def keep(db: Database, read: dict[int, Listing]) -> None:
         ],
         f"""INSERT INTO listed
             SELECT r.listing, u.id, r.stamp,
-                   CASE WHEN u.status IN {visits.MISSING} THEN CAST(? AS FLOAT) END, r.in_sitemap
+                   CASE WHEN u.status IN {MISSING} THEN CAST(? AS FLOAT) END, r.in_sitemap
             {_NAMED}
             ON CONFLICT (listing, url) DO UPDATE SET stamp = excluded.stamp, moved_at = ?
             WHERE listed.stamp <> excluded.stamp""",

@@ -6,6 +6,7 @@ import msgspec
 
 from crawler.model.queued import QueuedUrl
 from crawler.model.request import read_request
+from crawler.model.retry import LONGEST_BACKOFF
 from crawler.store.database import Database, Rows
 from crawler.support import clock
 
@@ -13,7 +14,6 @@ _FIELDS = """rank, id, url, depth, (SELECT p.url FROM urls p WHERE p.id = u.pare
              not_before, sent, etag, modified, digest, plan, settled_at, pattern, suspicion"""
 _QUEUE_OF = "SELECT * FROM urls WHERE host = r.name AND fate = 'queued' ORDER BY rank, id"
 _LOOK_PAST = 5000  # URLs of an origin that is down, in search of another's
-_LONGEST_BACKOFF = 601.0
 _decode = msgspec.json.Decoder(list[QueuedUrl]).decode
 
 
@@ -38,7 +38,7 @@ def _ask(db: Database, names: Sequence[str], queue: str, *params: object) -> Row
 def unpack(packed: str | None) -> list[QueuedUrl]:
     """In no order."""
     loaded = _decode(packed or "[]")
-    latest = clock.now() + _LONGEST_BACKOFF
+    latest = clock.now() + LONGEST_BACKOFF + 1
     for queued in loaded:
         if queued.not_before > latest:  # the clock has been set back since
             queued.not_before = 0

@@ -1,5 +1,6 @@
 """Questions about a job. Only the report's read the whole urls table."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -49,9 +50,14 @@ def fates(db: Database) -> dict[str, dict[str, int]]:
     return found
 
 
+def totals(db: Database) -> Counter[str]:
+    """How many URLs have each fate."""
+    return Counter({fate: sum(kinds.values()) for fate, kinds in fates(db).items()})
+
+
 def settled(db: Database) -> int:
     waiting = (Fate.QUEUED, Fate.SKIPPED)
-    return sum(sum(kinds.values()) for fate, kinds in fates(db).items() if fate not in waiting)
+    return sum(n for fate, n in totals(db).items() if fate not in waiting)
 
 
 def record_count(db: Database) -> int:
@@ -75,11 +81,6 @@ def example(db: Database, fate: str, kind: str) -> Row:
     among = _IN_TROUBLE if fate in (Fate.FAILED, Fate.HELD) else "true"
     sql = f"SELECT url, reason FROM urls WHERE {among} AND fate = ? AND kind = ? LIMIT 1"
     return db.execute(sql, fate, kind)[0]
-
-
-def live_workers(db: Database, since: float) -> int:
-    rows = db.execute("SELECT id FROM workers WHERE task IS NOT NULL AND seen_at > ?", since)
-    return sum(not db.is_dead(worker) for (worker,) in rows)
 
 
 # Hosts

@@ -10,6 +10,8 @@ _ASIDE = ("requisite", "check")  # any other request for the URL serves these to
 
 
 class Known(NamedTuple):
+    """The stored row of a URL that a link names again."""
+
     id: int
     fate: str
     kind: str

@@ -114,9 +114,14 @@ class Opening:
             once = [url_id for url_id, each in requests if not each.repeatable or each.salt]
             requeue_within_scope(db, self._scope, f"{ids} AND {settled} AND NOT {_among(once)}")
         if mended:  # a 304 would keep records that other fields or handlers made
-            sql = "UPDATE urls SET etag = NULL, modified = NULL"
-            db.execute(f"{sql} WHERE etag IS NOT NULL OR modified IS NOT NULL")
+            forget_validators(db)
             db.execute("DELETE FROM notes")
+
+
+def forget_validators(db: Database) -> None:
+    """Have each URL's next visit bring its body, and no 304."""
+    sql = "UPDATE urls SET etag = NULL, modified = NULL"
+    db.execute(f"{sql} WHERE etag IS NOT NULL OR modified IS NOT NULL")
 
 
 def _begin_round(db: Database) -> None:

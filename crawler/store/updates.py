@@ -13,7 +13,7 @@ from math import inf
 
 import msgspec
 
-from crawler.model.fate import Fate
+from crawler.model.fate import MISSING, Fate
 from crawler.model.listing import Listing
 from crawler.model.outcome import Outcome
 from crawler.model.request import read_request
@@ -91,7 +91,7 @@ def _reason_at_start(row: Row, update: policy.Update) -> Reason | None:
     status = row[3]
     depth, request, is_listed = row[-3:]
     is_start = depth == 0
-    if is_start and status in visits.MISSING:
+    if is_start and status in MISSING:
         # Some sites name their sitemaps anew each day. The old names must not pile up.
         is_start = not read_request(request).indexed
     return policy.at_start(visits.page_of(row), update, is_start, bool(is_listed))

@@ -7,7 +7,7 @@ writes nothing here.
 from collections.abc import Iterator, Sequence
 
 from crawler.model import urls
-from crawler.model.fate import COPY, Fate
+from crawler.model.fate import COPY, MISSING, Fate
 from crawler.model.outcome import Outcome
 from crawler.store import history, trust
 from crawler.store.database import Database, Row
@@ -27,7 +27,6 @@ CREATE TABLE visits (
 -- Queued pages whose visit will test their lastmod, and whether that had moved.
 CREATE TABLE checks (url BIGINT PRIMARY KEY, moved BIGINT NOT NULL);
 """
-MISSING = (404, 410)
 # What `page_of` takes, from urls as u with visits as v.
 PAGE = "u.id, u.settled_at, u.fate, u.status, v.quiet_since, v.heat, v.failures, v.leads_until"
 WITH_VISITS = "LEFT JOIN visits v ON v.url = u.id"

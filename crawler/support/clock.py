@@ -22,7 +22,8 @@ class _Budget:
         self.open = True
 
     def change(self, waiting: int) -> None:
-        before, self._waiting = self._waiting, self._waiting + waiting
+        before = self._waiting
+        self._waiting += waiting
         if not self.open or self._timeout.expired():
             return
         loop_time = asyncio.get_running_loop().time()
@@ -51,6 +52,7 @@ async def budget(seconds: float) -> AsyncIterator[asyncio.Timeout]:
 
 @contextmanager
 def off_budget() -> Iterator[None]:
+    """Time in this block counts against none of the caller's budgets."""
     budgets = _budgets.get()
     for each in budgets:
         each.change(+1)

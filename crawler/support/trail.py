@@ -28,11 +28,15 @@ _followed: ContextVar[tuple["Trail", int] | None] = ContextVar("followed", defau
 
 
 class Footprint(NamedTuple):
+    """A piece of work that was running when its process died."""
+
     work: int
     lingering: bool  # it had been on a thread for a while, and the loop ran on beside it
 
 
 class Trail:
+    """This process's notes. They stay in memory until `keep_in` gives them a file."""
+
     def __init__(self, too_long: float) -> None:
         """`too_long` is the seconds for which no work should hold the event loop."""
         self._too_long = too_long

@@ -22,6 +22,8 @@ _SUFFIX = re.compile(r"\.[a-zA-Z][a-zA-Z0-9]{1,4}$")
 
 
 class Shape(NamedTuple):
+    """A URL's pattern, and what was taken out of the URL to make it."""
+
     path: str
     query: str  # with its "?", or empty
     variables: list[str]  # what stands in the URL for each * and {n}

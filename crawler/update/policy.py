@@ -57,6 +57,8 @@ class Update(NamedTuple):
 
 
 class History(NamedTuple):
+    """What its visits have shown of a page. Each `after_` method gives the next history."""
+
     quiet_since: float  # when it was last seen to change, or else first seen
     heat: float = 0  # its changes as of then, of which the older weigh less
     failures: int = 0  # visits in a row that got no proper answer
@@ -87,6 +89,8 @@ class History(NamedTuple):
 
 
 class Page(NamedTuple):
+    """A known URL, with the time of its last visit."""
+
     id: int
     visited: float
     history: History
@@ -217,6 +221,8 @@ class Entry(NamedTuple):
 
 
 class Choice(NamedTuple):
+    """A page that an update asks for, and why."""
+
     page: int
     reason: Reason
     moved: bool | None  # what lastmod said, if the visit is a fair test of it

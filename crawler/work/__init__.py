@@ -7,4 +7,8 @@ it. `handling` turns a final answer into a verdict (`verdicts`), records (`recor
 `handlers` holds the user's functions, and `calls` runs them. `logins` keeps sessions alive.
 `arrival`, `bodies` and `room` bound the bytes in memory. `journal` is all that this package knows
 of commits.
+
+`archive` captures answers for the WARC file. `linking` queues requisites and checks, and fills the
+table of links. `originals` tells copies from originals, `updating` keeps what sitemaps say for
+later updates, and `sources` finds the files of the user's code.
 """

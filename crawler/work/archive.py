@@ -23,6 +23,8 @@ _CUTS = {"too large": "length", "timeout": "time", "cut body": "disconnect"}
 
 
 class Archive:
+    """Turns exchanges into captures. In a job with no WARC file it does nothing."""
+
     def __init__(self, job: Job, headers: Headers, journal: Journal) -> None:
         self._journal = journal
         self._few_at_a_time = asyncio.Semaphore(2)  # downloads, which bounds memory

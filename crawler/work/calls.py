@@ -16,7 +16,7 @@ from crawler.job.model import Job
 from crawler.model.fate import HANDLER_FAILED
 from crawler.pages.page import Page
 from crawler.support import clock
-from crawler.support.text import printable
+from crawler.support.text import printable_lines
 from crawler.support.threads import in_thread
 
 T = TypeVar("T")
@@ -68,6 +68,8 @@ def in_handler() -> bool:
 
 
 class Calls:
+    """Calls the user's functions. Raises HandlersHang once too many plain ones never return."""
+
     def __init__(self, job: Job) -> None:
         self._job = job
         self._threads = asyncio.Semaphore(MOST_THREADS)
@@ -150,7 +152,7 @@ def traceback_of(error: BaseException) -> str:
     while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames))
-    return "\n".join(map(printable, text.rstrip().split("\n")))[-_LONGEST_TRACEBACK:]
+    return printable_lines(text.rstrip())[-_LONGEST_TRACEBACK:]
 
 
 def is_cancellation(error: BaseException) -> bool:

@@ -17,6 +17,8 @@ log = logging.getLogger("crawler")
 
 
 class Failures:
+    """Gives the outcomes of attempts that went wrong, and runs the error hooks."""
+
     def __init__(self, job: Job, hooks: Handlers, calls: Calls) -> None:
         self._job = job
         self._hooks = hooks

@@ -28,6 +28,8 @@ class Failure:
 
 @dataclass(frozen=True)
 class Route:
+    """A handler, and the answers that it takes."""
+
     handler: Handler
     patterns: Patterns
     statuses: Container[int]  # beside 2xx

@@ -12,6 +12,8 @@ T = TypeVar("T")
 
 
 class Journal(Protocol):
+    """The run's journal, as this package uses it. What it is given goes into the next commit."""
+
     def add_links(self, links: list[Link]) -> None:
         """Store links ahead of their page's fate. A crash in between only repeats the work."""
 

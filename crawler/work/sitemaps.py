@@ -48,6 +48,8 @@ def is_feed(body: Body) -> bool:
 
 
 class Sitemaps:
+    """Finds an origin's sitemaps, and queues what each lists. One is read at a time."""
+
     def __init__(self, job: Job, scope: Scope, journal: Journal, linking: "Linking | None") -> None:
         self._linking = linking
         self._scope = scope

@@ -1,6 +1,6 @@
 """What the reading of a sitemap or a feed leaves for later updates."""
 
-from crawler.model.fate import Fate
+from crawler.model.fate import MISSING, Fate
 from crawler.model.listing import LISTING, Listing
 from crawler.model.outcome import GONE, Outcome
 from crawler.model.queued import Link, QueuedUrl
@@ -42,6 +42,6 @@ def unread(queued: QueuedUrl, status: int) -> Outcome:
         return Outcome(queued, Fate.SITEMAP, reason="not modified", status=status)
     reason = f"the sitemap answered HTTP {status}"
     outcome = Outcome(queued, Fate.SITEMAP, f"HTTP {status}", reason, status)
-    if status in (404, 410):
+    if status in MISSING:
         outcome.digest = queued.digest and GONE
     return outcome

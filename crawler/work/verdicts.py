@@ -2,7 +2,7 @@
 
 from zlib_ng.zlib_ng import crc32
 
-from crawler.model.fate import COPY, NOT_DOWNLOADED, Fate
+from crawler.model.fate import COPY, MISSING, NOT_DOWNLOADED, Fate
 from crawler.model.outcome import GONE, Outcome
 from crawler.model.queued import QueuedUrl
 from crawler.model.response import Response
@@ -24,7 +24,7 @@ def of_answer(queued: QueuedUrl, response: Response, download: Download | None) 
         outcome.kind = f"HTTP {response.status}"
         outcome.reason = f"it answered {outcome.kind}"
         was_there = queued.digest is not None
-        if was_there and response.status in (404, 410):
+        if was_there and response.status in MISSING:
             outcome.fate = Fate.GONE
             outcome.digest = GONE
         elif was_there:

@@ -22,10 +22,9 @@ from crawler.outputs.archive.parts import Overtaken, Part
 from crawler.outputs.archive.writing import WarcFile, beside
 from crawler.outputs.file import is_vacant, not_ours
 from crawler.outputs.marks import Mark, Marks
-from crawler.store import captures, fleet, queries
+from crawler.store import captures, fleet, queries, runs
 from crawler.store.captures import Payload
 from crawler.store.database import Database
-from crawler.support import clock
 from crawler.support.text import counted
 
 REVISION = "restarts"  # the name in meta of the number that rises when the job starts over
@@ -56,7 +55,7 @@ class ArchiveView:
     def check(self) -> None:
         """It also lands what a killed run left waiting, which starting over would forget."""
         self._look()
-        self._was_alone = not self._db.read(_live_workers)
+        self._was_alone = not self._db.read(fleet.count_living)
         mark = self._recognise()
         if mark and mark.revision == self._revision and self._may_go_on_with(mark):
             self.advance(final=False)
@@ -205,7 +204,7 @@ class ArchiveView:
             draft.replace(self._path)
         earlier = [part for part in earlier if part.mark.rows]
         if not at_hand and mark.last:
-            self._db.write_alone(captures.forget_validators)
+            self._db.write_alone(runs.forget_validators)
         try:
             self._store([*earlier, Part.here(self._path, mark)], anew=not at_hand)
         except Overtaken:
@@ -251,7 +250,7 @@ class ArchiveView:
 
     def _close(self) -> None:
         self._set_closed(True)
-        would_stall_a_fleet = self._db.concurrent and self._db.read(_live_workers)
+        would_stall_a_fleet = self._db.concurrent and self._db.read(fleet.count_living)
         if self._notes is self._db and not would_stall_a_fleet:
             captures.free_space(self._db)
 
@@ -280,7 +279,3 @@ class ArchiveView:
         if message not in self._said:
             self._said.add(message)
             log.warning("%s", message)
-
-
-def _live_workers(db: Database) -> int:
-    return queries.live_workers(db, clock.now() - fleet.TERMS.expiry)

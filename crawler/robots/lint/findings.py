@@ -14,6 +14,8 @@ LEVELS: tuple[Level, ...] = ("error", "warning", "note")
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One mistake: what is wrong, what crawlers make of it, and how to mend it."""
+
     line: int  # 1 for a finding about the whole file
     level: Level
     code: str
