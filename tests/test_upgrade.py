@@ -8,9 +8,11 @@ import time
 from pathlib import Path
 
 import pytest
+from test_outputs import rows_of
+from test_refresh import cached
 
 from conftest import needs
-from web import answer, html, least_gap, moved, numbered, page, words_for
+from web import answer, data, html, least_gap, moved, numbered, page, words_for
 
 RELEASE = "670d1cd"  # format 1
 HANDLERS = """
@@ -85,3 +87,58 @@ def test_a_state_that_the_old_release_is_running_is_left_alone(site, folder, sta
     ending = folder.run("status", "job.toml")
     assert "in use by an older release" in ending.err
     assert old.running
+
+
+@pytest.fixture
+def small(serve):
+    return serve(
+        {
+            "/": page("/cached", "/edited", "/removed", "/file.pdf", "/json", "/lost"),
+            "/cached": cached(html("<title>A</title><li>a<li>b")),
+            "/edited": html("<title>B</title><li>c"),
+            "/removed": html("<li>d"),
+            "/file.pdf": answer("pdf", kind="application/pdf"),
+            "/json": data({"a": 1}),
+            "/lost": answer(status=404),
+        }
+    )
+
+
+def changes(folder):
+    words = ("export", "job.toml", "--changes", "-o", "-")
+    rows = map(json.loads, folder.run(*words).out.splitlines())
+    return {row["url"].rpartition("/")[2]: row["change"] for row in rows}
+
+
+@pytest.mark.parametrize(
+    ("name", "extract"),
+    [("out.sqlite", []), ("out.jsonl.gz", [{"each": "li", "fields": {"name": "::text"}}])],
+)
+def test_the_first_refresh_finds_the_changes_and_no_others(small, folder, release, name, extract):
+    output = {"path": name, "warc": "out.warc.gz"}
+    folder.job(small.url(), output=output, extract=extract, files={"match": ["*.pdf"]})
+    folder.run(env=release)
+    count = len(rows_of(folder.path / name))
+    archive = (folder.path / "out.warc.gz").read_bytes()
+    small.routes["/edited"] = html("<title>B</title><li>c, and more")
+    small.routes["/file.pdf"] = answer("another pdf", kind="application/pdf")
+
+    ending = folder.run("run", "job.toml", "--refresh")
+
+    assert ending.code == 0, ending.err
+    assert changes(folder).keys() == {"edited", "file.pdf"}
+    assert len(rows_of(folder.path / name)) == count
+    assert (folder.path / "out.warc.gz").read_bytes().startswith(archive)
+
+
+def test_the_changes_of_the_old_releases_last_refresh_are_kept(small, folder, state, release):
+    folder.job(small.url(), **state).run(env=release)
+    small.routes["/edited"] = page("/added", title="C")
+    small.routes["/added"] = html("<li>e")
+    small.routes["/removed"] = answer(status=404)
+    folder.run("run", "job.toml", "--refresh", env=release)
+    before = rows_of(folder.path / "pages.jsonl")
+
+    assert changes(folder) == {"edited": "changed", "added": "new", "removed": "gone"}
+    assert folder.run().code == 0
+    assert rows_of(folder.path / "pages.jsonl") == before

@@ -79,15 +79,15 @@ def _unmatched(
 
 
 def _same_but_for_its_digest(old: Stored, record: Record, same_bytes: bool) -> bool:
-    """Format 1 kept default records with no digest, so their fields must tell, this once."""
+    """Format 1 kept default records with no digest, so fields and bytes must tell, this once."""
     if old.digest is not None or record.digest is None:
         return False
     earlier = msgspec.json.decode(old.body)
     now = msgspec.json.decode(record.body)
     if any(now.get(name) != earlier[name] for name in earlier if name not in OF_THE_VISIT):
         return False
-    # The bytes of HTML change when nothing else does. Those of anything else are its content.
-    return "fetched_at" in earlier and (same_bytes or "html" in (now.get("content_type") or ""))
+    # Other bytes may be only a new stamp. A false change costs less than a lost one.
+    return "fetched_at" in earlier and same_bytes
 
 
 def _compare_download(visit: Visit, old: Stored | None, entries: Entries) -> None:
