@@ -224,3 +224,17 @@ def test_mypy_tells_right_use_from_wrong(pytestconfig, tmp_path):
     refused = {int(line.split(":")[1]) for line in said.splitlines() if ": error:" in line}
     wrong = {n for n, line in enumerate(TYPED.splitlines(), 1) if line.endswith("# wrong")}
     assert refused == wrong
+
+
+@pytest.mark.parametrize(
+    ("query", "values"),
+    [
+        ("li", [["Assam"], []]),
+        ("li::html", [['<li id="a">Assam</li>'], []]),
+        ("::attr(id)", [[], ["a"]]),
+        ("::attr(class)", [["kind"], []]),
+    ],
+)
+def test_an_element_and_those_inside_it_do_not_stand_in_for_each_other(query, values):
+    page = Page.from_string("<ul><li class=kind>Black<ul><li id=a>Assam</ul></ul>")
+    assert [page.get_all(query, each) for each in page.css("li")] == values

@@ -29,6 +29,8 @@ _APART = frozenset(
 )
 _NOT_PLAIN = _APART | {"head", "script", "style", "template"}
 _URL_ATTRIBUTES = ("href", "src", "action", "poster")
+# Any element may have these. A row with no class must not take that of its first cell.
+_OWN_ATTRIBUTES = ("class", "id", "style")
 
 
 class Source(Protocol):
@@ -66,6 +68,8 @@ class Selector:
         query, part = _split_part(text.strip())
         self._part = part or _Part()
         self.takes_attribute = bool(self._part.attribute)
+        self._names_text = part == _Part("text")
+        self._is_own = not query and self._part.attribute in _OWN_ATTRIBUTES
         if _XPATH_START.match(query) or _XPATH_SIGN.search(_QUOTED.sub("", query)):
             self._path = Path(query.strip())
             return
@@ -79,16 +83,17 @@ class Selector:
     def matches(self, node: Node, first: bool = False) -> list[Node | Value]:
         """What the query finds in `node`.
 
-        CSS looks inside the node. The node itself counts too, if an attribute is asked for or if
-        nothing inside it matches.
+        CSS looks inside the node. As in Scrapy, the node itself counts too for `::attr`, and for
+        `::text` if nothing inside it matches.
         """
         if self._path:
             found = self._path(node)
             return [*found[: 1 if first else None]] if isinstance(found, list) else [found]
-        if self._css is None:
+        if self._css is None or (self._is_own and isinstance(node, Element)):
             return [node]
         inside = self._css.below(node, first)
-        if (self.takes_attribute or not inside) and self._css.matches(node):
+        may_be_itself = self.takes_attribute or (self._names_text and not inside)
+        if may_be_itself and self._css.matches(node):
             return [node, *inside]
         return [*inside]
 
