@@ -11,6 +11,7 @@ How to write it:
     tables    grids, and tables that only lay a page out
 """
 
+import threading
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 
@@ -19,20 +20,25 @@ from turbohtml import Document, Element, Node, parse
 from crawler.job.model import Markdown
 from crawler.pages.markdown import content, tables, tidy
 
+# A working copy weighs many times its page, and threads gain nothing by making several at once.
+_one_at_a_time = threading.RLock()
+
 
 def markdown(node: Node, base: str, settings: Markdown | None = None) -> str:
     """All the text of `node`. Links are made absolute against `base`."""
     settings = settings or Markdown()
-    return tidy.write(working_copy(node, settings.drop), base, settings.links)
+    with _one_at_a_time:
+        return tidy.write(working_copy(node, settings.drop), base, settings.links)
 
 
 def main_markdown(node: Node, base: str, settings: Markdown | None = None) -> str:
     """The main content of `node`, without the menus, footers and asides around it."""
     settings = settings or Markdown()
-    root = working_copy(node, settings.drop)
-    content.keep_main_content(root)
-    # A page that is nothing but a menu has that for its content.
-    return tidy.write(root, base, settings.links) or markdown(node, base, settings)
+    with _one_at_a_time:
+        root = working_copy(node, settings.drop)
+        content.keep_main_content(root)
+        # A page that is nothing but a menu has that for its content.
+        return tidy.write(root, base, settings.links) or markdown(node, base, settings)
 
 
 def check_drop(selectors: Iterable[str]) -> None:
