@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 import msgspec
 
 from crawler.errors import JobError
-from crawler.job.model import Job, Section
+from crawler.job.model import Job, Output, Section
 
 _WORDS = {
     "float": "a number",
@@ -118,7 +118,8 @@ def _section(table: dict[str, Any], model: type[Section], place: str) -> Section
 
 def _advice(key: str, known: list[str]) -> str:
     """The likeliest setting for an unknown key, in this table or in another."""
-    homes = {name: name for name in _types(Job)} | _HOMES | {name: name for name in known}
+    homes = {name: f"output.{name}" for name in _types(Output)}
+    homes |= {name: name for name in _types(Job)} | _HOMES | {name: name for name in known}
     likely = difflib.get_close_matches(key.lower(), homes, n=1)
     if not likely:
         return f"the settings here are {', '.join(known)}"
