@@ -5,7 +5,7 @@ aiohttp's own decoding is not used: it passes a cut stream, and ignores stacked 
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import brotli
 from zlib_ng import zlib_ng as zlib
@@ -17,6 +17,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+_ZlibError = cast(type[Exception], zlib.error)  # its stubs declare an instance
 _CODINGS = ("gzip", "deflate", "br", "zstd")
 ACCEPTED = ", ".join(_CODINGS)
 _STEP = 1 << 20
@@ -58,7 +59,7 @@ class _Layer:
         for probe in (b"\x00" * 4, b"\xff" * 4):
             try:
                 self._stream.copy().decompress(probe)
-            except zlib.error as error:
+            except _ZlibError as error:
                 if str(error).endswith(("incorrect data check", "incorrect length check")):
                     return True
         return False
@@ -113,7 +114,7 @@ class Decoder:
             chunks = layer.feed(chunks)
         try:
             yield from chunks
-        except (zlib.error, brotli.error, zstd.ZstdError) as error:
+        except (_ZlibError, brotli.error, zstd.ZstdError) as error:
             raise FetchError("bad encoding", str(error)) from None
 
     def is_whole(self) -> bool:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 MOST_FILES = 20_000
-_MOST_REQUESTS = 8192  # more than one core can feed
 _SPARE_FILES = 64
 _MEMORY_A_REQUEST = 400_000  # bytes of the machine's; a TLS connection's buffers take a part of it
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -40,7 +39,7 @@ class ProcessLoad:
 def capacity(wanted: int | None, files: int, memory: int) -> Capacity:
     """Each request may hold a socket and a file, and a third is left for idle sockets."""
     usable = min(files, MOST_FILES) - _SPARE_FILES
-    requests = wanted or min(_MOST_REQUESTS, memory // _MEMORY_A_REQUEST)
+    requests = wanted or memory // _MEMORY_A_REQUEST
     requests = max(1, min(requests, usable // 3))
     return Capacity(requests, max(0, usable - 2 * requests))
 
