@@ -17,6 +17,7 @@ import pytest
 
 from crawler.cli.demo import TEAS, serving
 from crawler.job.model import Job, Section
+from crawler.model.fate import Fate
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -165,12 +166,26 @@ def test_the_reference_names_every_setting():
             assert f"`{name}`" in reference
 
 
+def test_the_reference_names_every_flag_of_run(tmp_path):
+    reference = (ROOT / "docs/reference.md").read_text("utf-8")
+    usage = shell("crawler run --help", tmp_path).partition("\n\n")[0]
+    flags = set(re.findall(r"--[a-z-]+", usage))
+    assert "--fresh" in flags
+    assert flags - set(re.findall(r"--[a-z-]+", reference)) == set()
+
+
+def test_the_table_of_fates_is_whole():
+    operating = (ROOT / "docs/operating.md").read_text("utf-8")
+    assert [fate for fate in Fate if f"\n| {fate} |" not in operating] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
         assert target.exists()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text("utf-8").lower()
+        if anchor:
+            assert f"# {anchor.replace('-', ' ')}\n" in target.read_text("utf-8").lower()
 
 
 def test_the_wheel_runs_outside_the_checkout(tmp_path):
