@@ -6,8 +6,10 @@ from itertools import count
 import pytest
 from hypothesis import settings
 
+from crawler import Crawler
+
 from cluster import Cluster, find_programs
-from commands import Folder
+from commands import QUICK, Folder
 from simulation import World
 from web import Site
 
@@ -77,3 +79,10 @@ def state(request, tmp_path):
 @pytest.fixture(scope="session")
 def chromium():
     return needs(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
+
+
+@pytest.fixture
+def make(folder):
+    """Makes quick crawlers that write into the test's folder."""
+    places = {"output": folder.path / "pages.jsonl", "files": {"folder": folder.path / "files"}}
+    return lambda *seeds, **settings: Crawler(*seeds, **QUICK | places | settings)

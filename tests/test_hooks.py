@@ -14,14 +14,7 @@ from crawler.job.keywords import Settings
 from crawler.job.model import Job
 from crawler.run import sinks
 
-from commands import QUICK
 from web import answer, data, html, moved, numbered, page
-
-
-@pytest.fixture
-def make(folder):
-    places = {"output": folder.path / "pages.jsonl", "files": {"folder": folder.path / "files"}}
-    return lambda *seeds, **settings: Crawler(*seeds, **QUICK | places | settings)
 
 
 async def emit_url(each):

@@ -9,7 +9,7 @@ from contextlib import aclosing
 import pytest
 from warcio.archiveiterator import ArchiveIterator
 
-from crawler import Crawler, crawl
+from crawler import crawl
 from crawler.job import load
 from crawler.outputs.redaction import Redactor
 
@@ -18,12 +18,6 @@ from web import Answer, answer, data, html, moved, numbered, page
 
 WALL = html("<a href=/trap>x</a>", status=403, cf_mitigated="challenge")
 FEED = "<rss><channel><item><title>Tea</title><link>/tea</link></item></channel></rss>"
-
-
-@pytest.fixture
-def make(folder):
-    places = {"output": folder.path / "pages.jsonl", "files": {"folder": folder.path / "files"}}
-    return lambda *seeds, **settings: Crawler(*seeds, **QUICK | places | settings)
 
 
 def listing(site, tag, *paths):

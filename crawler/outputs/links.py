@@ -1,5 +1,6 @@
 """Links with what became of them, and the tables of links and of URLs as rows for any format."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from http import HTTPStatus
@@ -119,7 +120,7 @@ def _follow(target: Target, onward: dict[int, Target | None]) -> Ending:
     return judge(hops[-1])._replace(hops=tuple(hops))
 
 
-class _Whole(Source):
+class _Whole(Source, ABC):
     """Rows that are no log: any of them may change, so they are always written from the start."""
 
     def __init__(self, db: Database, job: Job) -> None:
@@ -136,8 +137,9 @@ class _Whole(Source):
             yield list(enumerate((msgspec.json.encode(each).decode() for each in named), number))
             number += len(values)
 
+    @abstractmethod
     def _values(self) -> Iterator[list[tuple[Any, ...]]]:
-        raise NotImplementedError
+        """In steps, each row's values in the order of `columns`."""
 
 
 class LinkTable(_Whole):

@@ -14,6 +14,8 @@ Rows = Sequence[Sequence[Any]]  # each starts with its id and its body
 
 
 class Version(NamedTuple):
+    """How far a source has come. A view that has this version is up to date."""
+
     revision: int  # differs once the job has started over
     until: int  # the last id to read
 

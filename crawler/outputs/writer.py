@@ -32,6 +32,8 @@ _HAND_OVER = 5.0  # seconds to wait, at the end, for the worker that writes an o
 
 
 class View(Protocol):
+    """Keeps one path in step with a source. Its methods block."""
+
     def check(self) -> None:
         """Raise JobError if something that is not the job's is in the way."""
 

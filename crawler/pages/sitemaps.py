@@ -38,6 +38,8 @@ _URL_LINE = re.compile(r"https?://\S[^\t<>]*", re.IGNORECASE)
 
 
 class Entry(NamedTuple):
+    """One URL that a sitemap or a feed lists."""
+
     url: str  # as written
     is_sitemap: bool
     lastmod: str | None = None  # as written; in a feed, the entry's date

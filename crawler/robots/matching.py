@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from sys import getsizeof
 
-from crawler.robots.table import Entry, Ranked, Table
+from crawler.robots.table import ALLOWS, Entry, Ranked, Table
 
 # Wildcard patterns up to this size, in characters and 15 for each `*`, are scanned, not indexed.
 _FEW = 15_000
@@ -188,7 +188,7 @@ class _Index:
                 work += _SEARCH * (1 + len(pieces)) + len(path) * (1 + longest // 4)
                 if _fits(pieces[0], pieces[1:], path):
                     yield entry
-            elif not entry[2]:
+            elif not entry[ALLOWS]:
                 yield entry
                 return
 

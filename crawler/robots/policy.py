@@ -8,7 +8,7 @@ from typing import Protocol, Self
 from crawler.robots import lines, signals, tdm
 from crawler.robots.matching import Matcher, matches
 from crawler.robots.paths import ROBOTS_TXT, path_of, pattern_of
-from crawler.robots.table import Entry, Ranked
+from crawler.robots.table import ALLOWS, MINUS_LINE, WRITTEN, Entry, Ranked
 from crawler.support.text import counted, printable, shorten
 
 
@@ -95,13 +95,13 @@ class Policy:
     def allows(self, url: str) -> bool:
         path = path_of(url)
         best = self._rules.best(path)
-        return best is None or best[2] or path == ROBOTS_TXT
+        return best is None or best[ALLOWS] or path == ROBOTS_TXT
 
     def refusal(self, url: str) -> Rule | None:
         """The Disallow rule that decides, or None if the URL is allowed."""
         path = path_of(url)
         best = self._rules.best(path)
-        return None if best is None or best[2] or path == ROBOTS_TXT else rule_of(best)
+        return None if best is None or best[ALLOWS] or path == ROBOTS_TXT else rule_of(best)
 
     def explain(self, url: str) -> Explanation:
         path = path_of(url)
@@ -109,7 +109,7 @@ class Policy:
         if not found:
             return Explanation(url, True, self.group, self.group_lines)
         rule, *beaten = map(rule_of, found)
-        assumed = not matches(pattern_of(found[0][3]), path)
+        assumed = not matches(pattern_of(found[0][WRITTEN]), path)
         return Explanation(
             url, rule.allow, self.group, self.group_lines, rule, tuple(beaten), assumed
         )
@@ -123,7 +123,7 @@ class Policy:
         for purpose, matcher in self._usage.items():
             best = matcher.best(path_of(url))
             if best:
-                granted[purpose] = best[2]
+                granted[purpose] = best[ALLOWS]
         return granted
 
 
@@ -176,4 +176,4 @@ def ranked(rule: lines.Line) -> Ranked:
 
 
 def rule_of(entry: Entry) -> Rule:
-    return Rule(-entry[1], entry[2], lines.text(entry[3]))
+    return Rule(-entry[MINUS_LINE], entry[ALLOWS], lines.text(entry[WRITTEN]))

@@ -7,10 +7,16 @@ from array import array
 from collections.abc import Sequence
 from itertools import accumulate
 from sys import getsizeof
+from typing import Final
 
 # A rule's rank, minus its line number, whether it allows, and its value as written.
 # Of the entries that match a path, the greatest decides.
 Entry = tuple[int, int, bool, bytes]
+# The places in an entry. It is a plain tuple, as that is far quicker to make than a class.
+RANK: Final = 0
+MINUS_LINE: Final = 1
+ALLOWS: Final = 2
+WRITTEN: Final = 3
 # A pattern in the form of `paths`, and its entry.
 Ranked = tuple[str, Entry]
 
@@ -25,14 +31,14 @@ class Table:
         entries = [entry for _, entry in rules]
         self._text = "".join(patterns)
         self._starts = array("I", [0, *accumulate(map(len, patterns))])
-        self._ranks = array("I", [entry[0] for entry in entries])
-        self._lines = array("i", [entry[1] for entry in entries])
-        self._allows = bytes([entry[2] for entry in entries])
+        self._ranks = array("I", [entry[RANK] for entry in entries])
+        self._lines = array("i", [entry[MINUS_LINE] for entry in entries])
+        self._allows = bytes([entry[ALLOWS] for entry in entries])
         # Nearly every value is written just as its pattern is, so only the others are kept.
         self._written = {
-            row: entry[3]
+            row: entry[WRITTEN]
             for row, (pattern, entry) in enumerate(rules)
-            if entry[3] != pattern.encode()
+            if entry[WRITTEN] != pattern.encode()
         }
         columns = (self._text, self._starts, self._ranks, self._lines, self._allows, self._written)
         self.size = sum(map(getsizeof, (self, *columns, *self._written, *self._written.values())))

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from crawler.robots.lines import MOST_BYTES
 from crawler.robots.matching import Matcher
 from crawler.robots.paths import path_of, pattern_of
-from crawler.robots.table import Ranked
+from crawler.robots.table import ALLOWS, Ranked
 
 PATH = "/.well-known/tdmrep.json"
 PURPOSE = "ai-train"  # what a reservation refuses
@@ -36,7 +36,7 @@ class Reservations:
     def cover(self, url: str) -> bool:
         """Whether the file reserves a URL."""
         best = self._rules.best(path_of(url))
-        return best is not None and not best[2]
+        return best is not None and not best[ALLOWS]
 
 
 def reserved(by_file: bool, headers: Sequence[str], metas: Iterable[tuple[str, str]]) -> bool:

@@ -14,6 +14,8 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 
 class Capacity(NamedTuple):
+    """How many requests may be under way, and how many connections kept between them."""
+
     requests: int
     idle_sockets: int
 

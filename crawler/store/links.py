@@ -58,6 +58,8 @@ class Target(NamedTuple):
 
 
 class Stored(NamedTuple):
+    """A link as it is read back, with its target if the job knows that URL."""
+
     page: int
     place: int
     source: str

@@ -21,6 +21,8 @@ _MOST_IDS = 5000
 
 
 class Logged(NamedTuple):
+    """A change, and its place in the log."""
+
     id: int
     change: Change
     aside: bool  # it is about no record

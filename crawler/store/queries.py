@@ -10,6 +10,8 @@ from crawler.store.database import Database, Row
 
 
 class UrlFacts(NamedTuple):
+    """What `why` tells of a URL."""
+
     id: int
     url: str
     fate: str
@@ -22,6 +24,8 @@ class UrlFacts(NamedTuple):
 
 
 class HostFacts(NamedTuple):
+    """What `status` and the report tell of a host."""
+
     name: str
     queued: int
     done: int

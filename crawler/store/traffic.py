@@ -12,6 +12,8 @@ _NOTE = "INSERT INTO notes (name, n) VALUES (?, ?) ON CONFLICT (name) DO UPDATE 
 
 
 class Totals(NamedTuple):
+    """What `fetch.client.Traffic` counts, at one moment."""
+
     answers: int = 0
     bytes: int = 0
     seconds: float = 0

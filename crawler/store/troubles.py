@@ -17,6 +17,8 @@ _FAILED = """(u.fate IN ('failed', 'held', 'gone')
 
 
 class Fated(NamedTuple):
+    """A URL with its fate, and the page that first led to it."""
+
     id: int
     url: str
     fate: str

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from crawler.job.model import Job
 from crawler.job.scope import LONGEST_URL, Scope
 from crawler.model import urls
-from crawler.model.fate import Fate
+from crawler.model.fate import MISSING, Fate
 from crawler.model.outcome import GONE, Outcome
 from crawler.model.queued import Link, QueuedUrl
 from crawler.model.request import Request
@@ -33,6 +33,8 @@ _UNWANTED = Intake(64_000, "skip")  # a small body is read, so that its connecti
 
 
 class Linking:
+    """Settles the answers that it `takes`, and adds to the outcomes of all the others."""
+
     def __init__(self, job: Job, scope: Scope, journal: Journal) -> None:
         self._job = job
         self._scope = scope
@@ -70,7 +72,7 @@ class Linking:
             outcome.fate = Fate.CHECKED if is_check else Fate.FAILED
             outcome.kind = f"HTTP {status}"
             outcome.reason = f"it answered {outcome.kind}"
-            if status in (404, 410):
+            if status in MISSING:
                 outcome.digest = queued.digest and GONE
                 outcome.records = []
         elif not is_check:

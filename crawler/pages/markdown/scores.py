@@ -21,6 +21,8 @@ _NO_NAMES: frozenset[str] = frozenset()
 
 
 class Weights(NamedTuple):
+    """The fitted weight of each clue, by the function that gives the clue."""
+
     names: dict[str, float]  # for `names_by_box`
     words: dict[str, float]  # for `first_words`
     shapes: dict[str, float]  # for `shapes`

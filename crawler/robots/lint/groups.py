@@ -10,7 +10,7 @@ from crawler.robots.matching import Matcher, matches
 from crawler.robots.parser import Group, RobotsTxt
 from crawler.robots.paths import ROBOTS_TXT, pattern_of
 from crawler.robots.policy import ranked, rule_of
-from crawler.robots.table import Entry, Ranked
+from crawler.robots.table import ALLOWS, RANK, WRITTEN, Entry, Ranked
 from crawler.support.text import counted
 
 # To compare in all. Only a file that merges one huge group with many others comes near it.
@@ -98,10 +98,10 @@ def _missing(general: list[Ranked], own: Matcher) -> list[Entry]:
     for pattern, entry in general:
         best = _covering(own, pattern)
         # An Allow for less than everything is an exception by intent.
-        if best is None or (best[2] and not best[3].strip(b"/*")):
+        if best is None or (best[ALLOWS] and not best[WRITTEN].strip(b"/*")):
             lacking.append((pattern, entry))
-    closing = Matcher(rule for rule in lacking if not rule[1][2])
-    return [entry for pattern, entry in lacking if not entry[2] or _covering(closing, pattern)]
+    closing = Matcher(rule for rule in lacking if not rule[1][ALLOWS])
+    return [entry for pattern, entry in lacking if not entry[ALLOWS] or _covering(closing, pattern)]
 
 
 def _inherits_nothing(number: int, agent: str, missing: list[Entry]) -> Finding:
@@ -127,7 +127,7 @@ def _check_rules(agent: str, rules: list[Ranked], matcher: Matcher) -> Iterator[
         details = {"rule": rule, "agent": agent, "winner": winner, "line": winner.line}
         if winner.allow == rule.allow:
             yield finding("redundant", rule.line, **details)
-        elif best[0] // 2 == len(pattern):
+        elif best[RANK] // 2 == len(pattern):
             yield finding("tie", rule.line, **details)
         else:
             cause = (
@@ -144,6 +144,6 @@ def _covering(matcher: Matcher, pattern: str) -> Entry | None:
     """
     path = pattern if pattern.endswith("$") else f"{pattern}*$"
     best = matcher.best(path)
-    if best and matches(pattern_of(best[3]), path):  # not one that was only taken to match
+    if best and matches(pattern_of(best[WRITTEN]), path):  # not one that was only taken to match
         return best
     return None
