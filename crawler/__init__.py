@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from crawler.run.summary import Progress, Summary
     from crawler.work.handlers import Failure
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Change",
     "Crawler",

@@ -32,7 +32,7 @@ def test_urls_run_with_a_state_beside_the_output(serve, folder):
     assert ending.out == ""
     for said in ("2 pages", "HTTP 404 (1)", "robots.txt (1)", "found.jsonl"):
         assert said in ending.err
-    assert site.hits[0].headers["User-Agent"] == "DocsBot/0.1.0 (+a@b.example)"
+    assert site.hits[0].headers["User-Agent"] == "DocsBot/0.2.0 (+a@b.example)"
     assert "already finished" in folder.run(*words).err
     assert "Finished: 3 records" in folder.run("status", "out/found.state").out
 

@@ -77,7 +77,7 @@ async def test_the_first_token_that_a_group_names_wins(serve):
     site = serve({"/robots.txt": answer(rules), "/": page("/a", "/b")})
     await run(site.url(), token="Googlebot-Image", fallback="Googlebot", contact="me@example.com")
     assert site.pages == ["/", "/a"]
-    assert site.hits[0].headers["User-Agent"] == "Googlebot-Image/0.1.0 (+me@example.com)"
+    assert site.hits[0].headers["User-Agent"] == "Googlebot-Image/0.2.0 (+me@example.com)"
 
 
 @pytest.mark.parametrize("line", ["Crawl-delay: 0.2", "Request-rate: 5/1"])
