@@ -55,7 +55,7 @@ BROKEN = {  # each with the kind of its failure
     "silence": (raw(), "connection lost"),
     "not-http": (raw(b"\x1b[2J\xff\xfe nonsense\r\n\r\n"), "bad response"),
     "half-body": (raw(HEAD, b"Content-Length: 5000\r\n\r\n<title>"), "cut body"),
-    "bad-length": (raw(HEAD, b"Content-Length: -1x\r\n\r\n"), "cut body"),
+    "bad-length": (raw(HEAD, b"Content-Length: -1x\r\n\r\n"), "bad response"),
     "two-lengths": (raw(HEAD, b"Content-Length: 1\r\nContent-Length: 2\r\n\r\nab"), "bad response"),
     "no-last-chunk": (raw(HEAD, b"Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n"), "cut body"),
     "bad-chunk": (raw(HEAD + b"Transfer-Encoding: chunked\r\n\r\nzz\r\nab\r\n"), "bad response"),
