@@ -51,6 +51,11 @@ def test_a_refresh_in_a_tag_or_a_header_moves_the_reader(content, target):
     assert headed.moves_to == (target and HOME + target)
 
 
+def test_a_refresh_header_keeps_bytes_that_are_not_utf_8():
+    header = b"0; url=/th\xe9".decode(errors="surrogateescape")
+    assert Page.from_bytes(b"", headers={"Refresh": header}).moves_to == HOME + "/th%E9"
+
+
 def test_a_refresh_for_browsers_without_scripts_is_ignored():
     page = Page.from_string('<noscript><meta http-equiv=refresh content="0;/js"></noscript>')
     assert page.links == []

@@ -13,9 +13,9 @@ from crawler.model.fate import Fate
 from crawler.model.patterns import Patterns, glob
 from crawler.model.queued import FIRST, Link, QueuedUrl, rank
 from crawler.model.request import PLAIN, Request
+from crawler.model.urls import LONGEST_HOST
 
 LONGEST_URL = 4096
-LONGEST_HOST = 253  # as DNS allows
 MOST_REPEATS = 5  # of one path segment
 
 # Kinds of skipped URLs that other modules look for.

@@ -38,7 +38,7 @@ OUR_FAILURES = {HANDLER_FAILED, MISSING_FIELD, LOGIN_FAILED, LoggedOut.kind, Wal
 NOT_DOWNLOADED = "not downloaded"
 NOT_EXTRACTED = "not read by [[extract]]"
 COPY = "copy"
-NOFOLLOW = "marked nofollow"
+MARKED_NOFOLLOW = "marked nofollow"
 TOO_MANY_LINKS = "too many links"
 
 # Names in `Outcome.counts`. Those that start with "run:" or "count:" begin anew with each refresh.

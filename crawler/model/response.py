@@ -60,13 +60,7 @@ class Response:
     @property
     def location(self) -> str | None:
         """Where a redirect leads."""
-        return urls.resolve(_escaped(self.headers["Location"]), self.url)
-
-    @property
-    def refresh(self) -> str | None:
-        """The Refresh header, such as "0; url=/home"."""
-        value = self.headers.get("Refresh")
-        return value and _escaped(value)
+        return urls.resolve(escaped(self.headers["Location"]), self.url)
 
     @property
     def date(self) -> float | None:
@@ -121,7 +115,7 @@ def _content_type(header: str) -> tuple[str, str | None]:
     return media_type, charset
 
 
-def _escaped(value: str) -> str:
+def escaped(value: str) -> str:
     """Bytes that are not ASCII become percent escapes, so that a URL goes back as it came."""
     return quote(value.encode("utf-8", "surrogateescape"), safe=string.punctuation + " \t")
 

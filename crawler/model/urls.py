@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from ada_url import join_url, normalize_url
 
+LONGEST_HOST = 253  # by RFC 1035
 # "localhost:8000" has a port, not a scheme.
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*:(?!\d+(?:[/?#]|$))")
 _STARTS_AS_HOST = re.compile(r"[^/?#\s]*[.:]|localhost\b")

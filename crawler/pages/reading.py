@@ -16,7 +16,7 @@ from turbohtml import Document, Element, Node
 
 from crawler.job.model import Markdown
 from crawler.model import urls
-from crawler.model.response import HTML_TYPES, Response
+from crawler.model.response import HTML_TYPES, Response, escaped
 from crawler.pages import encodings, links, queries, xml
 from crawler.pages.selectors import Value, searched, selector
 
@@ -274,7 +274,7 @@ class Reading:
     def _refresh(self) -> links.Refresh | None:
         if self._outline.refresh is None and "Refresh" not in self.headers:
             return None
-        in_header = links.read_refresh(self.headers.get("Refresh"))
+        in_header = links.read_refresh(escaped(self.headers.get("Refresh", "")))
         if in_header:  # which comes before any <base>
             return in_header._replace(target=urls.resolve(in_header.target, self.url) or "")
         return links.read_refresh(self._outline.refresh)

@@ -44,6 +44,8 @@ _SEEDING_POLL = 1.0
 
 
 class Engine:
+    """Owns a run's store, network and browser from `open` to `close`. It is opened only once."""
+
     def __init__(self, job: Job, hooks: Handlers, replay: str | None = None) -> None:
         self.job = job
         self.is_open = False

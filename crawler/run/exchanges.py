@@ -33,6 +33,8 @@ log = logging.getLogger("crawler")
 
 
 class Exchanges:
+    """Repeats the exchange from `open` to `close`, and sets `finished` when no work is left."""
+
     def __init__(
         self,
         job: Job,

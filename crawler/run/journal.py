@@ -41,6 +41,8 @@ class Parcel:
 
 
 class Journal:
+    """Gathers results on the loop's thread. Nothing in it is safe until it is `delivered`."""
+
     def __init__(self, db: Database, pages_are_limited: bool) -> None:
         self.alarm = Alarm()  # calls for an exchange
         self.under_way = 0  # pages that are begun and not yet committed

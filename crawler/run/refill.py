@@ -36,6 +36,8 @@ _LARGEST_NUMBER = 1e12  # JSON has no infinity
 
 
 class Refill:
+    """Each `ask` is followed by one `apply`, or by `lose_all` if the worker was deposed."""
+
     def __init__(self, job: Job, frontier: Frontier, turns: Turns) -> None:
         self._job = job
         self._frontier = frontier

@@ -11,6 +11,8 @@ _WITNESSES = 3
 
 
 class Connectivity:
+    """Is told of each answer and each failed origin, and says whether the network is down."""
+
     def __init__(self, patience: float) -> None:
         self.wants_witness = False
         self._patience = patience

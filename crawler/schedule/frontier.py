@@ -26,6 +26,8 @@ _ORDINARY = Site()
 
 
 class Frontier:
+    """Makes and drops the `Host`s, and says whose turn is next."""
+
     def __init__(self, job: Job, recent: RecentPaces | None = None) -> None:
         self.hosts: dict[str, Host] = {}
         self.seats = job.politeness.per_address  # this worker's, at each address

@@ -16,12 +16,16 @@ from enum import Enum, auto
 
 
 class Tenure(Enum):
+    """Whether this worker owns a host."""
+
     NONE = auto()
     OWNED = auto()
     LEAVING = auto()  # it takes no more URLs, and is given back once those under way are stored
 
 
 class Lease(Enum):
+    """Whether this worker may contact a host, and who else waits to."""
+
     NONE = auto()
     ASKED = auto()  # this worker stands in line for it
     FRESH = auto()  # it has not served its purpose yet
@@ -31,6 +35,8 @@ class Lease(Enum):
 
 
 class Event(Enum):
+    """What moves either state."""
+
     CLAIMED = auto()  # the store made this worker the owner
     LEAVE = auto()
     DISOWNED = auto()

@@ -85,6 +85,8 @@ async def read(url: str, client: Reader) -> tuple[Reading, Answer]:
 
 
 class RobotsCache:
+    """`current` never waits. When it has no rules, `load` finds them."""
+
     def __init__(
         self, job: Job, client: Reader, turns: Turns, journal: Ledger, offline: bool
     ) -> None:

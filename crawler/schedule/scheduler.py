@@ -32,6 +32,8 @@ Task = asyncio.Task[None]
 
 
 class Worker(Protocol):
+    """What makes the attempts. `work.worker` has the contracts."""
+
     async def visit(self, turn: Turn, queued: QueuedUrl) -> Outcome: ...
 
     def settle_unsent(self, host: Host, queued: QueuedUrl, rules: Rules) -> Outcome | None: ...
@@ -40,12 +42,16 @@ class Worker(Protocol):
 
 
 class Locator(Protocol):
+    """What finds a host's address."""
+
     def known(self, host: str) -> str | None: ...
 
     async def look_up(self, host: str, guarded: bool = True) -> list[str]: ...
 
 
 class Scheduler:
+    """Dispatches from its making until `close`. Until `take_pages`, it serves only errands."""
+
     def __init__(
         self,
         frontier: Frontier,

@@ -19,6 +19,8 @@ Waiter = TypeVar("Waiter")
 
 @dataclass(slots=True, weakref_slot=True, eq=False)
 class Address(Generic[Waiter]):
+    """One IP address: its seats, and the hosts that stand in line for one."""
+
     lines: dict[Lane, OrderedDict[Waiter, None]] = field(default_factory=dict)
     _occupied: int = 0
     _cool_at: list[float] = field(default_factory=list)  # of the seats last used, earliest first

@@ -27,13 +27,14 @@ from crawler.schedule.ledger import Ledger
 from crawler.support import clock
 from crawler.support.alarm import Alarm
 
-LONGEST_NAME = 253  # of a host, by RFC 1035
 _HASTY_TIMEOUT = 5.0
 _BRIEF = 0.1  # seconds
 
 
 @dataclass(slots=True, eq=False)
 class Turn:
+    """Leave to send one request to one origin."""
+
     host: Host
     origin: str
     began: float
@@ -47,6 +48,8 @@ class Turn:
 
 
 class Turns:
+    """Gives out turns, at most `concurrency` at once, and takes their reports."""
+
     def __init__(
         self,
         job: Job,
@@ -151,8 +154,8 @@ class Turns:
         if self._closed:
             raise _stopped()
         name = urls.host_of(url)
-        if len(name) > LONGEST_NAME:
-            raise Refused("bad host name", f"it has more than {LONGEST_NAME} characters")
+        if len(name) > urls.LONGEST_HOST:
+            raise Refused("bad host name", f"it has more than {urls.LONGEST_HOST} characters")
         host = self._frontier.host(name)
         errand = Errand(url, asyncio.get_running_loop().create_future(), not_before, for_robots)
         host.add_errand(errand, first)

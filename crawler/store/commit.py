@@ -20,6 +20,8 @@ from crawler.store.records import replace_records
 
 @dataclass
 class Batch:
+    """All that one transaction stores."""
+
     outcomes: list[Outcome] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)  # ahead of their page's fate, if very many
     sending: list[int] = field(default_factory=list)  # unrepeatable requests about to leave

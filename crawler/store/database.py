@@ -48,6 +48,8 @@ class Access(Enum):
 
 
 class Database(ABC):
+    """One connection. Statements run only inside `read`, `write` or `write_alone`."""
+
     name: str  # for messages; never holds a password
     locks: Path | None  # a folder for the files that this machine's workers share
     serial: str  # the type of a rising primary key

@@ -55,6 +55,8 @@ class Ask:
 
 @dataclass
 class News:
+    """The store's answer to an `Ask`."""
+
     claimed: dict[str, str | None] = field(default_factory=dict)  # with what was learned of each
     spent: dict[str, int] = field(default_factory=dict)  # pages, if each host has a limit
     grants: list[Grant] = field(default_factory=list)
@@ -82,6 +84,8 @@ class _Taken:
 
 
 class Exchange:
+    """The store's side of one worker's exchanges. It runs on the store's thread."""
+
     def __init__(self, db: Database, job: Job, scope: Scope, member: Member) -> None:
         self._db = db
         self._limits = job.limits

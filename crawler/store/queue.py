@@ -213,7 +213,7 @@ class Queue:
         while True:
             ids = [url_id for (url_id,) in self._db.execute(sql, *params)]
             if ids:
-                count += self.requeue(_among(ids))
+                count += self.requeue(among(ids))
             if len(ids) < _MOST_LOCKED:
                 return count
 
@@ -295,7 +295,7 @@ class Queue:
         keys = [(link.host, link.key) for link in seeds]
         promoted = [url_id for (url_id,) in self._db.bulk("host TEXT, key BIGINT", keys, sql)]
         if promoted:
-            self.rejudge(f"{_among(promoted)} AND fate = 'skipped'")
+            self.rejudge(f"{among(promoted)} AND fate = 'skipped'")
             self.shorten(promoted)
 
     def shorten(self, parents: Sequence[int]) -> None:
@@ -316,7 +316,7 @@ class Queue:
             )
             too_deep = [child for _, _, child, kind in shortest.values() if kind == TOO_DEEP]
             if too_deep:
-                self.rejudge(f"{_among(too_deep)} AND kind = ?", TOO_DEEP)
+                self.rejudge(f"{among(too_deep)} AND kind = ?", TOO_DEEP)
             parents = list(shortest)
 
     def _keep_ways(self, links: list[Link]) -> None:
@@ -330,5 +330,6 @@ class Queue:
         self.shorten(list({link.parent for link in links if link.parent}))
 
 
-def _among(ids: Sequence[int]) -> str:
-    return f"id IN ({', '.join(map(str, ids))})"
+def among(ids: Sequence[int]) -> str:
+    """The SQL condition for some URLs. No URL has the id 0."""
+    return f"id IN ({', '.join(map(str, ids or [0]))})"

@@ -12,7 +12,7 @@ from crawler.model.request import Request, read_request
 from crawler.store import history, hosts, on_demand, records, thrift, updates
 from crawler.store.database import Database
 from crawler.store.digests import digest, file_digest
-from crawler.store.queue import changing
+from crawler.store.queue import among, changing
 
 _STEP = 5000  # stored requests in memory at once
 _CRAWLED = ("urls", "attempts", "links", "tallies", "notes", "robots", "cookies", *records.CRAWLED)
@@ -112,7 +112,7 @@ class Opening:
         settled = "fate NOT IN ('queued', 'skipped')"
         for ids, requests in _stored_requests(db, settled):
             once = [url_id for url_id, each in requests if not each.repeatable or each.salt]
-            requeue_within_scope(db, self._scope, f"{ids} AND {settled} AND NOT {_among(once)}")
+            requeue_within_scope(db, self._scope, f"{ids} AND {settled} AND NOT {among(once)}")
         if mended:  # a 304 would keep records that other fields or handlers made
             forget_validators(db)
             db.execute("DELETE FROM notes")
@@ -158,7 +158,7 @@ def retry_failed(db: Database, scope: Scope) -> int:
     count = 0
     for ids, requests in _stored_requests(db, f"{failed} AND parent IS NOT NULL"):
         # A login starts again from its form: its own request holds the old password and token.
-        logins = _among(
+        logins = among(
             [url_id for url_id, each in requests if each.login_page and not each.repeatable]
         )
         forms = f"id IN (SELECT parent FROM urls WHERE {logins}) AND fate <> 'queued'"
@@ -193,7 +193,3 @@ def _stored_requests(
         yield f"id > {after} AND id <= {last}", requests
         after = last
     yield f"id > {after}", []
-
-
-def _among(ids: list[int]) -> str:
-    return f"id IN ({', '.join(map(str, ids or [0]))})"

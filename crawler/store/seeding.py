@@ -40,6 +40,8 @@ class _Progress(msgspec.Struct):
 
 
 class Seeding:
+    """Queues one job's seeds. Its methods block, and are called outside transactions."""
+
     def __init__(self, db: Database, job: Job, scope: Scope) -> None:
         self._db = db
         self._job = job

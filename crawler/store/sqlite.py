@@ -47,9 +47,8 @@ class Sqlite(Database):
             raise JobError(f"there is no state at {folder}; the job has not run yet")
         try:
             if self.locks:
-                self.locks.mkdir(
-                    0o700, parents=True, exist_ok=True
-                )  # it holds cookies and form bodies
+                # For its owner alone, since it holds cookies and form bodies.
+                self.locks.mkdir(0o700, parents=True, exist_ok=True)
             # Given no name, SQLite spills to a file that it deletes by itself.
             path = self.locks / FILE_NAME if self.locks else ""
             self._connection = sqlite3.connect(

@@ -19,7 +19,7 @@ from crawler.model.outcome import Outcome
 from crawler.model.request import read_request
 from crawler.store import history, hosts, listings, tallies, trust, visits
 from crawler.store.database import Database, Row
-from crawler.store.queue import Queue
+from crawler.store.queue import Queue, among
 from crawler.support import clock
 from crawler.update import policy
 from crawler.update.policy import Reason
@@ -180,7 +180,7 @@ def _ask_for(
     rows = db.bulk("id BIGINT", [(url_id,) for url_id in reasons], sql, before)
     ids = [url_id for url_id, request in rows if _may_go_again(request)]
     for start in range(0, len(ids), _STEP):
-        which = f"id IN ({', '.join(map(str, ids[start : start + _STEP]))})"
+        which = among(ids[start : start + _STEP])
         queue.requeue(which)
         queue.rejudge(which)  # the scope may have narrowed
     queue.tallies.notes.update(ASKED + reasons[url_id] for url_id in ids)

@@ -1,19 +1,10 @@
-"""Which patterns of URL pay on one host, and what to do with the next URL.
+"""Which patterns of URL pay on one host.
 
 A page pays if it has content of its own, or leads to a page that has. A pattern's requests since
-it last paid are its dry run. Each URL that comes up is treated in one of three ways:
-
-    fetch       its pattern is new, or pays, or is a chain that is still worth following
-    put off     its pattern is in a dry run; it waits behind everything that pays
-    pass over   it came up again after that, and both its pattern and its host have been dry for
-                long enough
-
-A URL that was put off and comes up before then is fetched as a sample. A sample that pays reopens
-its pattern, with all that was put off or passed over.
+it last paid are its dry run.
 """
 
 import re
-from typing import NamedTuple
 from zlib import crc32
 
 import msgspec
@@ -21,16 +12,15 @@ from msgspec import Struct
 
 from crawler.model import urls
 from crawler.model.queued import LATE, QueuedUrl
-from crawler.thrift.scores import PAYING, PROOF, TRIAL, Finding, Glimpse, Pattern, Place
+from crawler.thrift.scores import PAYING, PROOF, Finding, Glimpse, Pattern, Place
 from crawler.thrift.shapes import Vocabulary
 
 # Ranks. The links of a copy get the first of the late ones, and what is put off gets the rest.
 OF_A_COPY = LATE
-_LATEST = (1 << 43) - 1
 
 RUN = 100  # dry requests that end a small host
 _LONGEST_RUN = 2000
-_FEWEST_SAMPLES = 5
+FEWEST_SAMPLES = 5
 _NEAR = 3  # links from a seed
 _FEW_URLS = 50
 
@@ -38,26 +28,13 @@ _MOST_PATTERNS = 200  # after that, coarser ones; and after half as many again, 
 _MOST_UNPAID = 64
 _SEPARATOR = re.compile("[/?&=.:]")
 _FROM_COPIES = " (linked from copies)"
-_GOLDEN = 0.6180339887498949
 
 
 # The dry steps for which a chain is followed. A list that still shows real pages, or says
 # something, probably has an end. An empty one probably has none. Each step wears off its share.
 _CHAIN_STEPS = {Finding.LISTING: 1000, Finding.NOINDEX_TEXT: 1000, Finding.NOINDEX: 300}
 _FEWEST_CHAIN_STEPS = 150
-_WORN_OUT = 30_000
-# These say little about the next URL of a pattern: real pages may be thinly spread among them.
-_GAPS = (Finding.COPY, Finding.NOTHING_NEW, Finding.MISSING)
-
-
-class PutOff(NamedTuple):
-    pattern: int
-    rank: int
-
-
-class PassOver(NamedTuple):
-    pattern: int
-    reason: str
+WORN_OUT = 30_000
 
 
 def pattern_id(name: str) -> int:
@@ -105,6 +82,11 @@ class Learned(Struct, omit_defaults=True):
     def note_glimpse(self, place: Place, glimpse: Glimpse, is_rich: bool) -> None:
         place.pattern.glimpse = glimpse
         place.pattern.rich = max(0, place.pattern.rich + (1 if is_rich else -1))
+
+    def note_put_off(self, place: Place) -> int:
+        """Gives how many of the pattern's URLs are put off now."""
+        place.pattern.put_off += 1
+        return place.pattern.put_off
 
     def note_indexed(self) -> None:
         self.indexed = True
@@ -181,83 +163,6 @@ class Learned(Struct, omit_defaults=True):
             return self.unpaid[url][0]
         return self.vocabulary.shape(urls.target_of(url)).name
 
-    # Deciding
-
-    def decide(self, queued: QueuedUrl) -> PutOff | PassOver | None:
-        """What to do with a URL that the crawler found by itself. None is to fetch it."""
-        if not self.wary:
-            return None
-        place = self.place(queued)
-        pattern = place.pattern
-        if self._follows_chain(place):
-            return None
-        if queued.rank <= OF_A_COPY:  # it has not been put off yet
-            is_doubtful = place.of_a_copy or (place.variant and not pattern.paid)
-            if pattern.dry < pattern.trial and not is_doubtful:
-                return None
-            return self._put_off(self.place(queued, counting=True))
-        if self._wants_sample(place):
-            return None
-        return PassOver(pattern_id(place.name), self._evidence(place))
-
-    def _follows_chain(self, place: Place) -> bool:
-        """A chain cannot be sampled: its far end is reached by every step, or not at all."""
-        pattern = place.pattern
-        if not (0 < pattern.wear < _WORN_OUT and self.wear < 2 * _WORN_OUT):
-            return False
-        return pattern.is_chain and not self._filters_a_chain(place.name)
-
-    def _filters_a_chain(self, name: str) -> bool:
-        """Whether it is the like of /list?page={n}&size={n} where /list?page={n} is a chain."""
-        parts = _parts_of(name)
-        chains = (each for each, pattern in self.patterns.items() if pattern.next_links >= 3)
-        return any("?" in each and _parts_of(each) < parts for each in chains)
-
-    def _put_off(self, place: Place) -> PutOff:
-        """Rank a URL so that samples go across the patterns, and across the URLs of each.
-
-        A pattern's k-th URL gets a turn between 0 and k. So its first few all come early, and then
-        ever fewer, out to its last. Multiples of the golden ratio fall in with no period that a
-        site may have.
-        """
-        place.pattern.put_off += 1
-        k = place.pattern.put_off
-        turn = k * (k * _GOLDEN % 1) / max(self._samples_owed(place), 3)
-        rank = OF_A_COPY + 1 + int(1000 * turn)
-        return PutOff(pattern_id(place.name), min(rank, _LATEST))
-
-    def _wants_sample(self, place: Place) -> bool:
-        pattern = place.pattern
-        if pattern.is_proven and place.vouched:
-            return True
-        if self.dry < self.run and pattern.dry < self.run:
-            return True
-        owed = self._samples_owed(place)
-        if self.dry >= 4 * self.run and not pattern.is_proven:
-            owed = min(owed, TRIAL)  # however many patterns a host makes up, it ends
-        return pattern.dry < owed
-
-    def _samples_owed(self, place: Place) -> int:
-        """The dry run that a pattern must have had itself, however long the host's has been."""
-        pattern = place.pattern
-        if pattern.is_proven:
-            return self.run + RUN
-        if place.variant or place.of_a_copy:
-            return 0
-        is_action = place.shared and pattern.last not in _GAPS
-        if is_action or place.remote or pattern.last is Finding.OTHER_FORMAT:
-            return _FEWEST_SAMPLES
-        return self.run if place.vouched and not place.derived else self.run * 3 // 5
-
-    def _evidence(self, place: Place) -> str:
-        pattern = place.pattern
-        if not pattern.dry:
-            return f"{place.name}: the last {self.dry:,} requests to its host brought nothing new"
-        return (
-            f"{place.name}: {pattern.dry:,} in a row of this pattern brought nothing new "
-            f"(the last was {pattern.last}), nor did the last {self.dry + self.steps:,} on its host"
-        )
-
     # Learning
 
     def note(self, queued: QueuedUrl, place: Place, finding: Finding, new: list[str]) -> None:
@@ -279,18 +184,24 @@ class Learned(Struct, omit_defaults=True):
         pattern.next_links += leads_on
         pattern.dry += 1
         pattern.last = finding
-        wear = _WORN_OUT // max(_CHAIN_STEPS.get(finding, _FEWEST_CHAIN_STEPS), self.run)
+        wear = WORN_OUT // max(_CHAIN_STEPS.get(finding, _FEWEST_CHAIN_STEPS), self.run)
         pattern.wear += wear
-        if pattern.is_chain and not self._filters_a_chain(place.name):
+        if pattern.is_chain and not self.filters_a_chain(place.name):
             self.steps += 1
             self.wear += wear
         else:
             self.dry += 1
         self.wary = True
 
+    def filters_a_chain(self, name: str) -> bool:
+        """Whether it is the like of /list?page={n}&size={n} where /list?page={n} is a chain."""
+        parts = _parts_of(name)
+        chains = (each for each, pattern in self.patterns.items() if pattern.next_links >= 3)
+        return any("?" in each and _parts_of(each) < parts for each in chains)
+
     def _note_pay(self, queued: QueuedUrl, place: Place, finding: Finding) -> None:
         if finding is Finding.CONTENT:
-            place.pattern.real += PROOF if place.pattern.dry >= _FEWEST_SAMPLES else 1
+            place.pattern.real += PROOF if place.pattern.dry >= FEWEST_SAMPLES else 1
             if place.pattern.is_proven:
                 self.has_real_pages = True
                 self.longest_gap = max(self.longest_gap, self.dry)

@@ -10,7 +10,7 @@ from crawler.job import folders
 from crawler.job.model import Job
 from crawler.job.scope import Scope
 from crawler.model import urls
-from crawler.model.fate import NOFOLLOW, TOO_MANY_LINKS, Fate
+from crawler.model.fate import MARKED_NOFOLLOW, TOO_MANY_LINKS, Fate
 from crawler.model.outcome import GONE, Outcome
 from crawler.model.queued import QueuedUrl
 from crawler.model.redirects import MOST_HOPS, redirected
@@ -27,6 +27,8 @@ _LINK_STEP = 5000
 
 
 class Following:
+    """Adds to an outcome the links that it leads to, each admitted by the scope."""
+
     def __init__(self, job: Job, scope: Scope, journal: Journal) -> None:
         self._job = job
         self._scope = scope
@@ -94,7 +96,7 @@ class Following:
     def _note_nofollow(self, page: Page, outcome: Outcome) -> None:
         would_follow = self._job.scope.follow_links or self._scope.files
         if would_follow and page.references and not outcome.kind:
-            outcome.kind = NOFOLLOW
+            outcome.kind = MARKED_NOFOLLOW
             outcome.reason = "its links were not followed, because it says nofollow"
 
     def _add_files(self, page: Page, outcome: Outcome) -> None:

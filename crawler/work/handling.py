@@ -38,6 +38,8 @@ _MOST_IN_STEP = 64  # their trees are in memory together
 
 
 class Handling:
+    """Reads final answers, any number at once. It stores nothing: all is in the outcome."""
+
     def __init__(
         self,
         job: Job,

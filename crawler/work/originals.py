@@ -17,6 +17,8 @@ _STEP = 5000
 
 
 class Originals:
+    """Says which URL first had a content, among all runs and workers of the job."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._recent: dict[int, str] = {}

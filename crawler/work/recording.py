@@ -14,7 +14,7 @@ from crawler.errors import JobError
 from crawler.job.model import Job
 from crawler.model.fate import DROPPED_RECORDS, MISSING_FIELD, NOT_EXTRACTED
 from crawler.model.outcome import Outcome
-from crawler.model.record import Record
+from crawler.model.record import OF_THE_VISIT, Record
 from crawler.pages.extract import Extractor, MissingField
 from crawler.pages.page import Page
 from crawler.pages.records import encode_record, make_record
@@ -22,7 +22,6 @@ from crawler.support.text import printable
 from crawler.work.calls import Calls, HandlerFailed
 
 RecordHook = Callable[[dict[str, Any]], Any]
-_OF_THE_VISIT = ("fetched_at", "depth", "referrer", "duplicate_of")  # in the default record
 
 
 def extractors_of(job: Job) -> list[Extractor]:
@@ -38,6 +37,8 @@ def extractors_of(job: Job) -> list[Extractor]:
 
 
 class Recording:
+    """Makes a page's records. A fault of a field or a hook raises HandlerFailed."""
+
     def __init__(
         self, job: Job, extractors: list[Extractor], hooks: list[RecordHook], calls: Calls
     ) -> None:
@@ -157,5 +158,5 @@ def _changed(record: Record, body: str) -> Record:
     if record.digest is None:
         return Record(body, record.key)
     fields = msgspec.json.decode(body)
-    lasting = {name: value for name, value in fields.items() if name not in _OF_THE_VISIT}
+    lasting = {name: value for name, value in fields.items() if name not in OF_THE_VISIT}
     return Record(body, record.key, zlib.crc32(encode_record(lasting), record.digest & 0xFFFFFFFF))

@@ -7,7 +7,7 @@ from zlib import crc32
 from crawler.job.model import Job
 from crawler.job.scope import PASSED_OVER, Scope
 from crawler.model import urls
-from crawler.model.fate import Fate
+from crawler.model.fate import MISSING, Fate
 from crawler.model.outcome import Outcome
 from crawler.model.queued import Link, QueuedUrl
 from crawler.model.request import read_request
@@ -15,7 +15,8 @@ from crawler.pages.extract import Extractor
 from crawler.pages.page import Page
 from crawler.schedule.host import Host
 from crawler.thrift import findings
-from crawler.thrift.learning import OF_A_COPY, Learned, PutOff
+from crawler.thrift.deciding import PutOff, decide
+from crawler.thrift.learning import OF_A_COPY, Learned
 from crawler.thrift.scores import PAYING, Finding, Place
 from crawler.work.handlers import Handlers
 from crawler.work.journal import Journal
@@ -26,6 +27,8 @@ _EVERYTHING = (None, "*", "/*")  # a pattern that takes any page names none
 
 
 class Thrift:
+    """For each URL: `settle_unsent` before its request, `recognise` on its page, then `learn`."""
+
     def __init__(
         self,
         job: Job,
@@ -53,7 +56,7 @@ class Thrift:
             return None
         if queued.attempts or queued.digest is not None:
             return None  # what was begun is finished, and what was fetched is kept current
-        decision = learned.decide(queued)
+        decision = decide(learned, queued)
         if isinstance(decision, PutOff):
             self._keep(host, learned)
             return Outcome(queued, Fate.QUEUED, rank=decision.rank, pattern=decision.pattern)
@@ -63,7 +66,7 @@ class Thrift:
 
     async def recognise(self, host: Host, queued: QueuedUrl, page: Page) -> None:
         """Set `page.duplicate_of`. Call it before any of the user's code sees the page."""
-        if page.status in (404, 410):
+        if page.status in MISSING:
             self._originals.withdraw(queued)
         if not (200 <= page.status < 300 and page.body):
             return
