@@ -112,3 +112,18 @@ def test_the_document_is_left_as_it_was():
 def test_own_lines_leave_out_links_and_furniture():
     page = Page.from_string('<nav>Menu</nav><p>Black <a href="/">tea</a></p><img src="/a.png">')
     assert [line for line in own_lines(page) if line] == ["Black", "/a.png"]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ('{"rows": [1], "query_ms": 0.75}', '{"rows": [1], "query_ms": 1.5}', True),
+        ('{"took": 3, "hits": [1]}', '{"took": 4, "hits": [2]}', False),
+        ('{"laps": [{"took": 61}]}', '{"laps": [{"took": 62}]}', False),
+        ('[{"took": 61}]', '[{"took": 62}]', False),
+        ('{"took": 61}', '{"took": 62}', False),
+    ],
+)
+def test_json_counts_less_the_timings_at_its_top(one, other, is_same):
+    pages = [Page.from_string(text, content_type="application/json") for text in (one, other)]
+    assert (pages[0].fingerprint == pages[1].fingerprint) is is_same

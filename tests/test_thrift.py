@@ -1,5 +1,7 @@
 """Copies, and patterns that are passed over, in whole crawls."""
 
+import itertools
+
 import pytest
 from thrift_sites import each, number, prose, story, view
 
@@ -45,6 +47,25 @@ def test_a_refresh_asks_for_the_same_pages_again_and_no_more(diary, folder, stat
     diary.hits.clear()
     folder.run("run", "job.toml", "--refresh")
     assert sorted(diary.pages) == first
+
+
+def test_refreshes_do_not_widen_a_crawl_whose_pages_differ_only_in_a_stamp(serve, folder):
+    stamps = itertools.count()
+    searches = each("/find?q=tea{}", range(300))
+
+    def stamped(hit):
+        verdict = "Nothing was found" if hit.path.endswith(("1", "4", "7")) else "No tea is known"
+        said = f"{verdict} for {hit.path.partition('=')[2]}."
+        links = "".join(f"<a href={path}>Find</a>" for path in searches if hit.path == "/")
+        return html(f"<title>Search</title><p>{said}</p>{links}<footer>{next(stamps)}</footer>")
+
+    site = serve({"*": stamped, "/robots.txt": answer(status=404)})
+    folder.job(site.url()).run()
+    first = set(site.pages)
+    for _ in range(2):
+        folder.run("run", "job.toml", "--refresh")
+    assert len(first) < len(searches)
+    assert set(site.pages) == first
 
 
 def test_a_refresh_that_finds_a_real_page_reopens_its_pattern(diary, folder):

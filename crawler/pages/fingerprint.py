@@ -19,7 +19,7 @@ from turbohtml import Comment, Document, Element, XPath
 from xxhash import xxh3_64_digest
 
 from crawler.model import urls
-from crawler.pages.stamps import less_stamps
+from crawler.pages.stamps import less_stamps, less_timings
 
 if TYPE_CHECKING:
     from crawler.pages.page import Page
@@ -47,9 +47,11 @@ _PICTURE_QUERY = re.compile(r"(\.(?:png|jpe?g|gif|svg|webp|avif))\?.*")
 
 
 def fingerprint(page: Page) -> int:
-    """A signed 64-bit hash of the page's own content. What is not HTML counts byte for byte."""
-    # Python writes UTF-16 twice as fast as UTF-8.
-    content = _content(page).encode("utf-16-le", "replace") if page.is_html else page.body
+    """A signed 64-bit hash of the page's own content. Other types count byte for byte."""
+    if page.is_html:
+        content = _content(page).encode("utf-16-le", "replace")  # twice as fast as UTF-8
+    else:
+        content = less_timings(page.body) if page.content_type.endswith("json") else page.body
     return int.from_bytes(xxh3_64_digest(content), signed=True)
 
 

@@ -8,6 +8,8 @@ import re
 from functools import cache
 from typing import NamedTuple
 
+import msgspec
+
 _STAMP_CUES = (
     "generated|rendered|served|built|cached|loaded|printed|retrieved|updated|modified|edited"
     "|made|took|server time|current time|today is|changes starting from"
@@ -57,3 +59,23 @@ def less_stamps(text: str) -> str:
         text = patterns.moment.sub("", text)
     text = patterns.stamp.sub(r"\1", text)
     return patterns.token.sub(r"\1", text)
+
+
+# The names under which APIs say how long an answer took to make, or when they made it.
+_TIMINGS = frozenset(
+    """took query_ms queryTime processingTimeMS generationtime_ms generated_at generatedAt
+    server_time serverTime""".split()  # noqa: SIM905
+)
+
+
+def less_timings(body: bytes) -> bytes:
+    """A JSON object without the timings at its top level. Deeper ones may be its data."""
+    ends = body[:200] + body[-200:]
+    if not any(name.encode() in ends for name in _TIMINGS):
+        return body
+    try:
+        members = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+    except (ValueError, RecursionError):
+        return body
+    kept = {name: value for name, value in members.items() if name not in _TIMINGS}
+    return msgspec.json.encode(kept) if kept else body

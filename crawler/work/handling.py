@@ -214,8 +214,8 @@ class Handling:
             return
         outcome.records = page.emitted
         if self._is_plain and not page.emitted and self._keeps_records and outcome.digest != GONE:
-            is_html = response.ok and page.is_html and not (response.unread or page.file)
-            content = page.fingerprint if is_html else outcome.digest or 0
+            is_read = response.ok and not (response.unread or page.file)
+            content = page.fingerprint if is_read else outcome.digest or 0
             outcome.records = [self._recording.default_record(page, content)]
         elif page.file:
             outcome.download = self._recording.download_record(

@@ -37,6 +37,10 @@ class Originals:
                 return
             after = rows[-1][0]
 
+    def last_content(self, queued: QueuedUrl) -> int | None:
+        """What a URL held at its last visit, if it was an original and is still in memory."""
+        return self._recalled.get(queued.url)
+
     async def find(self, content: int) -> str | None:
         first = self._recent.get(content)
         if first is None and self._may_be_older(content):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from weakref import WeakSet
 from zlib import crc32
 
 from crawler.job.model import Job
@@ -46,6 +47,7 @@ class Thrift:
         self._seed_hosts = {urls.host_of(seed) for seed in job.seeds}
         self._examiner = findings.Examiner()
         self._originals = Originals(journal)
+        self._as_before: WeakSet[Page] = WeakSet()  # visited again, and with the same content
         self._recalling = asyncio.Lock()
         self._run = os.urandom(4).hex()
 
@@ -74,6 +76,11 @@ class Thrift:
         if learned.known_to != self._run:
             await self._recall(host, learned)
         content = _content(host, page)
+        if queued.digest is not None and self._originals.last_content(queued) in (
+            content,
+            ~content,
+        ):
+            self._as_before.add(page)
         if "noindex" not in page.directives:
             page.duplicate_of = await self._originals.claim(content, queued)
             return
@@ -108,11 +115,11 @@ class Thrift:
         if is_revisit:
             learned.doubt(self._run)
             self._journal.note_learning(host.name, learned)
-            if outcome.digest == queued.digest:
+            if outcome.digest == queued.digest or page in self._as_before:
                 return
 
         links = self._new_links(host.name, outcome)
-        place = learned.place(queued, counting=True)
+        place = learned.place(queued, counting=not is_revisit)
         finding = self._find(learned, place, outcome, page, links)
         if finding not in PAYING and (is_revisit or self._is_named(queued)):
             finding = Finding.UNCLEAR
