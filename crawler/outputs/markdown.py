@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _LONGEST_STEM = 120  # bytes
 _END = 350  # characters at the end of a page, where it may say when it was made
 _PAGE_SUFFIX = re.compile(r"\.(x?html?|php|aspx?|jsp|md)$", re.IGNORECASE)
+_URL_WITH_QUERY = re.compile(r"https?://[^\s)>?]{1,2000}\?[^\s)>]*")
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)  # on Windows
 
 
@@ -61,7 +62,8 @@ def document_of(page: "Page", hide: Callable[[str], str]) -> Record | None:
     if "noindex" in page.directives:
         return None
     title = printable(" ".join((page.title or "").split()))
-    document = Document(hide(page.url), title, page.markdown.strip())
+    markdown = _URL_WITH_QUERY.sub(lambda url: hide(url[0]), page.markdown.strip())
+    document = Document(hide(page.url), title, markdown)
     content = document.markdown.replace(f"{page.url}#", "#")
     content = content[:-_END] + less_stamps(content[-_END:])
     return Record(
