@@ -1,13 +1,14 @@
 """`crawler run`: its flags, job files, exit statuses and signals."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
 
 import pytest
 
-from web import answer, numbered, page
+from web import answer, html, numbered, page
 
 SEED = 'seeds = ["http://127.0.0.1:9/"]\n'
 
@@ -157,6 +158,28 @@ def test_ctrl_c_in_a_script_keeps_what_is_done_and_raises(serve, folder):
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=20)[1].endswith("KeyboardInterrupt\n")
     assert folder.urls() == sorted(map(site.url, site.pages))
+
+
+@pytest.mark.parametrize("closed", [0, 1, 2])
+def test_a_closed_standard_stream_does_not_fail_a_run(serve, folder, closed):
+    site = serve({"/": page()})
+    ending = folder.job(site.url()).run(preexec_fn=lambda: os.close(closed))
+    assert ending.code == 0
+    assert ending.out == ""
+    assert folder.urls() == [site.url()]
+
+
+def test_records_do_not_vanish_into_a_closed_standard_output(serve, folder):
+    folder.job(serve({"/": page()}).url(), output={"path": "-"})
+    ending = folder.run(preexec_fn=lambda: os.close(1))
+    assert ending.code == 1
+    assert "Traceback" not in ending.err
+
+
+def test_a_markdown_file_hides_the_secrets_in_its_links(serve, folder):
+    site = serve({"/": html("<p>See <a href='/a?key=s3cret-key'>this</a>.")})
+    folder.job(site.url(), secrets=["s3cret-key"], output={"markdown": "md"}).run()
+    assert f"[this]({site.url('/a?key=[secret]')})" in (folder.path / "md/index.md").read_text()
 
 
 def test_json_logs_are_one_object_a_line(serve, folder):

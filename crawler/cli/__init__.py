@@ -42,6 +42,7 @@ SETTING_FLAGS: dict[str, tuple[type, str]] = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)
+    _plug_closed_streams()
     words = list(sys.argv[1:] if arguments is None else arguments)
     options = _parser().parse_args(words, argparse.Namespace(words=words))
     try:
@@ -50,22 +51,32 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _silence(sys.stdout)
         return 1
     except (CrawlerError, OSError) as error:
+        _flush(sys.stdout)
         with suppress(OSError):
             print(f"crawler: {printable(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, JobError) else 1
     except KeyboardInterrupt:
         return 130
     finally:
-        _flush_messages()
+        _flush(sys.stderr)
 
 
-def _flush_messages() -> None:
-    """Python flushes standard error as it exits, and changes the status if that fails."""
+def _plug_closed_streams() -> None:
+    """After `2>&-`, the next file or socket would take that number, and uvloop aborts on it."""
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            # Data must not vanish, so writing to standard output still fails.
+            plug = os.open(os.devnull, os.O_WRONLY if name == "stderr" else os.O_RDONLY)
+            os.set_inheritable(plug, True)
+            setattr(sys, name, os.fdopen(plug, "w" if number else "r"))
+
+
+def _flush(stream: TextIO) -> None:
+    """Python flushes the standard streams as it exits, and changes the status if that fails."""
     try:
-        if sys.stderr:
-            sys.stderr.flush()
+        stream.flush()
     except OSError:
-        _silence(sys.stderr)
+        _silence(stream)
 
 
 def _silence(stream: TextIO) -> None:
