@@ -188,6 +188,14 @@ def test_copies_can_be_left_out(serve, folder):
     assert folder.urls() == [site.url("/"), site.url("/a")]
 
 
+def test_a_copy_takes_the_place_of_an_original_that_is_gone(serve, folder):
+    site = serve({"/a": story(1), "/b": story(1)})
+    folder.job(site.url("/a"), site.url("/b"), output={"copies": False}).run()
+    site.routes["/a"] = answer(status=404)
+    folder.run("run", "job.toml", "--refresh")
+    assert site.url("/b") in folder.urls()
+
+
 def test_a_noindex_view_is_never_the_original_of_an_indexed_page(serve, folder):
     hidden = view("Tea", prose(1), head='<meta name="robots" content="noindex">')
     site = serve({"/": page("/a", "/b", "/c"), "*": hidden, "/b": view("Tea", prose(1))})

@@ -5,6 +5,7 @@ and a filter of fixed size that says whether an older one may exist. A content i
 two hosts share.
 """
 
+from collections import deque
 from itertools import islice
 
 from crawler.model.queued import QueuedUrl
@@ -24,15 +25,18 @@ class Originals:
         self._recent: dict[int, str] = {}
         self._recalled: dict[str, int] = {}  # by URL, those of them that this run has not visited
         self._older: bytearray | None = None
+        self._withdrawn: deque[str] = deque(maxlen=1000)  # the store may not know of these yet
 
     async def recall(self, host: str) -> None:
         """Take in the originals that another run or another worker found on a host."""
         after = -(1 << 63)
         while True:
             rows = await self._journal.look_up(stored.originals_of, host, after, _STEP)
+            withdrawn = set(self._withdrawn) if rows else ()
             for _, content, url in rows:
-                self._recalled[url] = content
-                self._remember(content, url)
+                if url not in withdrawn:
+                    self._recalled[url] = content
+                    self._remember(content, url)
             if len(rows) < _STEP:
                 return
             after = rows[-1][0]
@@ -68,6 +72,7 @@ class Originals:
         if content is not None and self._recent.get(content) == queued.url:
             del self._recent[content]
         if content is not None or queued.digest is not None:
+            self._withdrawn.append(queued.url)
             self._journal.also_commit(stored.keep_originals, (queued.id, None))
 
     def _forget_last_visit(self, queued: QueuedUrl) -> int | None:
