@@ -42,6 +42,18 @@ def test_a_page_that_kills_the_process_fails_alone(serve, folder, kind, on_p5, o
     assert len(folder.urls()) == 20
 
 
+def test_such_a_page_is_left_alone_until_its_handler_is_mended(serve, folder):
+    site = serve({"/": page(*numbered(6))})
+    write_job(folder, site, "async def", "os.kill(os.getpid(), 9)")
+    for _ in range(4):
+        folder.run()
+    assert folder.run("run", "job.toml", "--update").code == 0
+    assert folder.run("run", "job.toml", "--refresh").code == 0
+    write_job(folder, site, "async def", "pass")
+    folder.run("run", "job.toml", "--update")
+    assert site.url("/p5") in folder.urls()
+
+
 @pytest.mark.parametrize(
     ("kind", "wait"), [("async def", "await asyncio.sleep"), ("def", "time.sleep")]
 )

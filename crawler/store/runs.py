@@ -9,6 +9,7 @@ from crawler.errors import JobError
 from crawler.job.model import Job
 from crawler.job.scope import Scope
 from crawler.model.request import Request, read_request
+from crawler.schedule.suspicion import KILLS
 from crawler.store import history, hosts, on_demand, records, thrift, updates
 from crawler.store.database import Database
 from crawler.store.digests import digest, file_digest
@@ -110,6 +111,8 @@ class Opening:
         _begin_round(db)
         updates.make_way(db, mended)
         settled = "fate NOT IN ('queued', 'skipped')"
+        if not mended:  # the same code would die of the same page
+            settled += f" AND kind <> '{KILLS}'"
         for ids, requests in _stored_requests(db, settled):
             once = [url_id for url_id, each in requests if not each.repeatable or each.salt]
             requeue_within_scope(db, self._scope, f"{ids} AND {settled} AND NOT {among(once)}")

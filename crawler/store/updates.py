@@ -17,6 +17,7 @@ from crawler.model.fate import MISSING, Fate
 from crawler.model.listing import Listing
 from crawler.model.outcome import Outcome
 from crawler.model.request import read_request
+from crawler.schedule.suspicion import KILLS
 from crawler.store import history, hosts, listings, tallies, trust, visits
 from crawler.store.database import Database, Row
 from crawler.store.queue import Queue, among
@@ -175,9 +176,9 @@ def _ask_for(
 ) -> set[int]:
     """Queue again those of some URLs that were last visited before a time, and give their ids."""
     sql = f"""SELECT id, plan FROM urls WHERE id IN (SELECT id FROM r)
-              AND fate NOT IN ('queued', 'skipped') AND COALESCE(settled_at, 0) < ?
+              AND fate NOT IN ('queued', 'skipped') AND kind <> ? AND COALESCE(settled_at, 0) < ?
               ORDER BY id{db.for_update}"""
-    rows = db.bulk("id BIGINT", [(url_id,) for url_id in reasons], sql, before)
+    rows = db.bulk("id BIGINT", [(url_id,) for url_id in reasons], sql, KILLS, before)
     ids = [url_id for url_id, request in rows if _may_go_again(request)]
     for start in range(0, len(ids), _STEP):
         which = among(ids[start : start + _STEP])
