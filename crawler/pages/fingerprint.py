@@ -35,7 +35,6 @@ _TAGS = ("main", "nav", "footer", "aside", "script", "style", *_MEDIA)
 _OUTER_BOXES = XPath("/html/body/div | /html/body/div/div")
 _FURNITURE = frozenset({"footer", "sidebar", "breadcrumbs", "navigation", "nav", "menu"})
 _PREVIEW = 'meta:is([property="og:title"], [property="og:image"], [name=description])'
-_OUTSIDE_LINKS = XPath(".//text()[not(ancestor::a)]")
 
 _TOKEN_PARAMETER = re.compile(
     r"[?&;](?:[\w-]*(?:token|csrf|nonce|sess|utm_)[\w-]*|_|ts|cb|rand)=[^&]*|[?&]\d{9,}\b",
@@ -58,8 +57,10 @@ def fingerprint(page: Page) -> int:
 def own_lines(page: Page) -> list[str]:
     """What an HTML page says by itself: its title, its text outside links, its pictures."""
     with _Content(page.html) as content:
-        texts = cast(list[str], _OUTSIDE_LINKS(content.root))
-    lines = [" ".join(text.split()) for text in texts if not text.isspace()]
+        content.take_links()
+        texts = list(content.root.stripped_strings)
+    tidied = {text: " ".join(text.split()) for text in set(texts)}
+    lines = list(map(tidied.__getitem__, texts))
     title = page.title or ""
     if lines[:1] != [title] or content.root is not page.html:
         lines.insert(0, title)
@@ -93,6 +94,10 @@ class _Content:
     def __exit__(self, *_: object) -> None:
         for mark, part in reversed(self._taken):
             mark.replace_with(part)
+
+    def take_links(self) -> None:
+        for anchor in list(self.root.iter_elements(("a",))):
+            self._take(anchor)
 
     def _sort(self, part: Element) -> None:
         tag = part.tag

@@ -2,7 +2,6 @@
 
 import os
 from functools import partial
-from itertools import compress
 from typing import NamedTuple
 
 from crawler.model import urls
@@ -24,8 +23,7 @@ _SENTENCE = 80
 _MOST_LINES = 3000
 _HUGE = 1_000_000  # bytes, beyond which a page is not read
 _SMALL_FILE = 20_000  # bytes
-# After this many pages of a pattern had much new text, on a host where nothing has failed to pay,
-# one in _SPOT_CHECK is read.
+# After this many pages of a pattern had much new text, one in _SPOT_CHECK is enough to read.
 _TRUSTED = 3
 _SPOT_CHECK = 128
 _DEEPEST_FILE = 12  # links from a seed; deeper than that, a script may be posing as files
@@ -127,19 +125,21 @@ class Examiner:
         if not page.is_html and _is_other_format(page, place):
             return Finding.OTHER_FORMAT
         may_be_blank = not noindex and (page.duplicate_of or not learned.has_real_pages)
-        if may_be_blank and _is_blank(page) and (finding := _of_blank_page(page, learned, place)):
+        is_small = page.is_html and len(page.body) < _SMALL_FILE
+        lines = own_lines(page) if may_be_blank and is_small else []
+        is_blank = lines and not any(lines[1:])  # it says nothing but its title and its links
+        if is_blank and (finding := _of_blank_page(page, learned, place)):
             return finding
         if page.duplicate_of:
             return Finding.NOINDEX if noindex else Finding.COPY
         if not page.is_html:
             return Finding.NOINDEX if noindex else self._examine_other(host, page, place)
-        is_trusted = place.pattern.rich >= _TRUSTED and not (learned.wary or noindex)
-        if is_trusted and place.pattern.fetched % _SPOT_CHECK:
+        if not (learned.wary or noindex) and _needs_no_reading(place):
             return Finding.CONTENT
         is_after_restart = place.pattern.glimpse.reader not in (0, self._name)
-        reading = (
-            _AN_ARTICLE if len(page.body) > _HUGE else self._read(page, learned, place, noindex)
-        )
+        reading = _AN_ARTICLE
+        if len(page.body) <= _HUGE:
+            reading = self._read(page, lines or own_lines(page), learned, place, noindex)
         if is_after_restart and not reading.is_reworded:
             return Finding.UNCLEAR  # all its lines look new, and none may be
         if not noindex:
@@ -153,34 +153,34 @@ class Examiner:
         if place.vouched or not is_text or not 0 < len(page.body) < _SMALL_FILE:
             return Finding.CONTENT
         written = less_stamps(page.body.decode("latin-1")).split("\n")
-        lines = less_echoes(written, page.url, place)
-        return Finding.CONTENT if self._seen.add(host, checksum(lines)) else Finding.NOTHING_NEW
+        cut = less_echoes(written, page.url, place)
+        is_new = self._seen.add(host, checksum(cut[line] for line in written))
+        return Finding.CONTENT if is_new else Finding.NOTHING_NEW
 
-    def _read(self, page: Page, learned: Learned, place: Place, noindex: bool) -> _Reading:
+    def _read(
+        self, page: Page, written: list[str], learned: Learned, place: Place, noindex: bool
+    ) -> _Reading:
         # What a noindex page shows must not make a real page with the same text look old.
         host = urls.host_of(page.url)
         is_new = partial(self._seen.add, f"{host} noindex" if noindex else host)
 
-        written = own_lines(page)
-        if len(written) > _MOST_LINES:
-            written = list(dict.fromkeys(written))
-        if len(written) > _MOST_LINES:
+        distinct = dict.fromkeys(written)
+        if len(distinct) > _MOST_LINES:
             return _AN_ARTICLE  # too long to compare, so it has the benefit of the doubt
-        unmet = [is_new(("as written", line)) for line in written]
-        prose = [line for line in compress(written, unmet) if len(line) > _SENTENCE]
+        unmet = [line for line in distinct if is_new(("as written", line))]
+        prose = [line for line in unmet if len(line) > _SENTENCE]
         if sum(map(len, prose)) > _PLENTY and not noindex:
             learned.note_glimpse(place, Glimpse(self._name), is_rich=True)
             return _AN_ARTICLE
 
         # The 5 in "Open 9 to 5" looks like an echo at /day/5. So the page is read in two ways:
         # with every line cut, and with those that other pages had left whole.
-        all_cut = less_echoes(written, page.url, place)
-        lines = [
-            cut if is_unmet else " ".join(words_of(line))
-            for line, cut, is_unmet in zip(written, all_cut, unmet, strict=True)
-        ]
-        new_lines = [cut for cut in compress(all_cut, unmet) if cut and is_new(cut)]
-        gists = {checksum(lines), checksum(all_cut)}
+        all_cut = less_echoes(distinct, page.url, place)
+        met = distinct.keys() - unmet
+        some_cut = all_cut | {line: " ".join(words_of(line)) for line in met}
+        new_lines = [all_cut[line] for line in unmet if all_cut[line] and is_new(all_cut[line])]
+        gist = checksum(map(all_cut.__getitem__, written))
+        gists = {gist, checksum(map(some_cut.__getitem__, written))}
         new_gists = set(filter(is_new, gists))
         new_wording = [each for each in wording(new_lines) if is_new(("wording", each))]
         is_rich = sum(map(len, new_lines)) >= _MUCH_TEXT
@@ -189,7 +189,7 @@ class Examiner:
         real = [checksum([url]) for url in own if learned.is_real_and_unlike(url, place)]
         listed = frozenset(sorted(real)[:_MOST_LISTED])
         last = place.pattern.glimpse
-        this = Glimpse(self._name, checksum(all_cut), checksum(sorted(wording(lines))), listed)
+        this = Glimpse(self._name, gist, checksum(sorted(wording(some_cut.values()))), listed)
         learned.note_glimpse(place, this, is_rich)
         return _Reading(
             is_new=new_gists == gists and this.gist != last.gist,
@@ -201,9 +201,16 @@ class Examiner:
         )
 
 
-def _is_blank(page: Page) -> bool:
-    """Whether it says nothing but its title and its links."""
-    return page.is_html and len(page.body) < _SMALL_FILE and not any(own_lines(page)[1:])
+def _needs_no_reading(place: Place) -> bool:
+    """Reading costs more than fetching. So where all has paid, there are only spot checks."""
+    pattern = place.pattern
+    if pattern.fetched % _SPOT_CHECK == 0:
+        return False
+    if pattern.rich >= _TRUSTED:
+        return True
+    # With less text to go by, there is a check each time that the pattern's pages have doubled.
+    has_always_paid = pattern.is_proven and pattern.real >= pattern.fetched
+    return has_always_paid and "?" not in place.name and pattern.fetched.bit_count() > 1
 
 
 def _of_blank_page(page: Page, learned: Learned, place: Place) -> Finding | None:

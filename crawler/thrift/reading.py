@@ -5,7 +5,8 @@ others, but only by saying which day or word it is.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from urllib.parse import unquote_plus
 from zlib import crc32
 
@@ -25,16 +26,18 @@ _DATE = (
 )
 
 
-def words_of(line: str) -> list[str]:
+def words_of(line: str) -> Sequence[str]:
     """In lower case, less any date."""
-    line = line.lower()
-    if len(line) < _LONG_LINE:
-        line = re.sub(_DATE, " ", line)
-    return _WORD.findall(line)
+    return _words_of_short(line) if len(line) < _LONG_LINE else _WORD.findall(line.lower())
 
 
-def less_echoes(lines: list[str], url: str, place: Place) -> list[str]:
-    """The words of each line, less dates and what is in the URL.
+@lru_cache(maxsize=4096)  # most lines of a page are those of its template
+def _words_of_short(line: str) -> tuple[str, ...]:
+    return tuple(_WORD.findall(re.sub(_DATE, " ", line.lower())))
+
+
+def less_echoes(lines: Iterable[str], url: str, place: Place) -> dict[str, str]:
+    """For each line, its words less dates and what is in the URL.
 
     The words of a page's own path stay, because a name may be all that sets a product apart.
     """
@@ -45,9 +48,12 @@ def less_echoes(lines: list[str], url: str, place: Place) -> list[str]:
         number = int(digits)  # a page may count from 1 where its URL counts from 0
         echoes.update((digits, str(number), str(number + 1), str(number - 1)))
 
-    if len(path) > 1:
-        lines = [line.lower().replace(path, " ") for line in lines]
-    return [" ".join([word for word in words_of(line) if word not in echoes]) for line in lines]
+    def cut(line: str) -> str:
+        if len(path) > 1:
+            line = line.lower().replace(path, " ")
+        return " ".join([word for word in words_of(line) if word not in echoes])
+
+    return {line: cut(line) for line in lines}
 
 
 def checksum(lines: Iterable[str]) -> int:
@@ -55,7 +61,7 @@ def checksum(lines: Iterable[str]) -> int:
     return crc32("\n".join(filter(None, lines)).encode(errors="replace"))
 
 
-def wording(lines: list[str]) -> set[str]:
+def wording(lines: Iterable[str]) -> set[str]:
     """The distinct lines, without their figures."""
     words = ([word for word in line.split() if not word.isdigit()] for line in lines)
     return {" ".join(each) for each in words if each}
