@@ -169,6 +169,12 @@ def test_a_closed_standard_stream_does_not_fail_a_run(serve, folder, closed):
     assert folder.urls() == [site.url()]
 
 
+def test_a_script_runs_with_its_standard_input_closed(serve):
+    script = f"import crawler; print(crawler.Crawler({serve({'/': page()}).url()!r}).run().pages)"
+    said = subprocess.check_output([sys.executable, "-c", script], preexec_fn=lambda: os.close(0))
+    assert said == b"1\n"
+
+
 def test_records_do_not_vanish_into_a_closed_standard_output(serve, folder):
     folder.job(serve({"/": page()}).url(), output={"path": "-"})
     ending = folder.run(preexec_fn=lambda: os.close(1))

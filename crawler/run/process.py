@@ -28,7 +28,8 @@ def run_to_end(work: Coroutine[Any, Any, T]) -> T:
 
 def _run(work: Coroutine[Any, Any, T]) -> T:
     factory = None
-    if sys.platform != "win32":
+    # uvloop aborts the process if one of its sockets gets the number of a closed stream.
+    if sys.platform != "win32" and None not in (sys.stdin, sys.stdout, sys.stderr):
         import uvloop
 
         factory = uvloop.new_event_loop
