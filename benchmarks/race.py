@@ -25,6 +25,8 @@ FIVE = TITLE | {
     "code": "code::text",
     "link": "a::attr(href)",
 }
+# With no sign that they are files, the crawler has to learn whether the pages are real.
+DYNAMIC = "etag off; add_header Last-Modified '';"
 HANDLER = f"""
 import crawler
 job = crawler.Crawler()
@@ -63,9 +65,9 @@ def lap(name: str, server: Server, fields: dict[str, str]) -> tuple[int, float]:
 
 
 def race(
-    title: str, root: Path, hosts: int, names: list[str], fields: dict[str, str], tls: bool
+    title: str, rules: str, hosts: int, names: list[str], fields: dict[str, str], tls: bool
 ) -> dict[str, float]:
-    with serving(f"root {root};", hosts, tls) as server:
+    with serving(rules, hosts, tls) as server:
         laps = [(name, *lap(name, server, fields)) for name in names[:2] * LAPS + names[2:]]
     if len(counts := {pages for _, pages, _ in laps}) > 1:
         sys.exit(f"{title}: the crawlers did not find the same pages: {laps}")
@@ -105,12 +107,15 @@ def chart(races: dict[str, dict[str, float]]) -> str:
 
 
 def main() -> None:
-    plain, names = {}, ["crawler", "Scrapling", "Scrapy"]
+    plain = {}
+    names = ["crawler", "Scrapling", "Scrapy", "Crawlee"]
     for title, root, hosts in (
         ("PostgreSQL docs", POSTGRES_DOCS, 8),
         ("Python docs", PYTHON_DOCS, 3),
     ):
-        plain[title] = race(title, root, hosts, [*names, "Crawlee"], TITLE, tls=False)
-        race(f"{title}, TLS and gzip", root, hosts, names, TITLE, tls=True)
-        race(f"{title}, five fields", root, hosts, names, FIVE, tls=False)
+        rules = f"root {root};"
+        plain[title] = race(title, rules, hosts, names, TITLE, tls=False)
+        race(f"{title}, TLS and gzip", rules, hosts, names[:2], TITLE, tls=True)
+        race(f"{title}, five fields", rules, hosts, names[:2], FIVE, tls=False)
+        race(f"{title}, as dynamic pages", rules + DYNAMIC, hosts, names[:2], TITLE, tls=False)
     (HERE.parent / "docs/race.svg").write_text(chart(plain))

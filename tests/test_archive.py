@@ -386,3 +386,10 @@ async def test_another_machine_carries_on_when_the_first_is_gone(
     await run(site.url(), warc=tmp_path / "a.warc", **shared)
     assert paths(tmp_path / "far.warc") + paths(tmp_path / "a.warc") == ["/", "/p0", "/p1", "/p2"]
     assert "a.warc on first has 3 earlier captures" in caplog.text
+
+
+async def test_a_page_that_refuses_the_purpose_is_not_kept(serve, tmp_path):
+    reserved = html('<meta name="tdm-reservation" content="1"><a href="/beyond">on</a>')
+    site = serve({"/": page("/reserved"), "/reserved": reserved, "/beyond": html("Open to all")})
+    await run(site.url(), purpose="ai-train", warc=str(tmp_path / "a.warc.gz"))
+    assert [path for path in paths(tmp_path / "a.warc.gz") if "." not in path] == ["/", "/beyond"]

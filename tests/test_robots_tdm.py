@@ -10,6 +10,9 @@ from crawler.robots import RobotsTxt, page_usage
 from crawler.robots.reading import Reading
 from crawler.robots.signals import refuses
 
+from commands import run
+from web import answer, page
+
 
 def file_of(*rules):
     return json.dumps([{"location": at, "tdm-reservation": value} for at, value in rules]).encode()
@@ -97,3 +100,12 @@ def test_a_robots_txt_that_a_wall_answered_is_unreadable(status):
     reading = Reading(("https://example.com/robots.txt",), status, error=str(Walled("Anubis")))
     assert not reading.known
     assert "could not be read (bot wall: Anubis)" in reading.meaning
+
+
+@pytest.mark.parametrize(("purpose", "asked", "withheld"), [("ai-train", 1, 1), ("search", 0, 0)])
+async def test_only_a_job_that_trains_asks_for_the_file(serve, purpose, asked, withheld):
+    rules = json.dumps([{"location": "/shut", "tdm-reservation": 1}])
+    site = serve({"/": page("/open", "/shut"), "/.well-known/tdmrep.json": answer(rules)})
+    summary = await run(site.url(), purpose=purpose)
+    assert [hit.path for hit in site.hits].count("/.well-known/tdmrep.json") == asked
+    assert sum(summary.fates.get("withheld", {}).values()) == withheld

@@ -6,6 +6,8 @@ from thrift_sites import SITES, name
 from thrift_world import World
 
 from crawler.model.queued import QueuedUrl
+from crawler.pages.fingerprint import own_lines
+from crawler.thrift import findings
 from crawler.thrift.learning import Learned
 from crawler.thrift.scores import Finding
 from crawler.thrift.shapes import Vocabulary
@@ -40,6 +42,34 @@ def test_what_pays_goes_first():
     world = World(answer, settings={"scope": {"exhaustive": True}}).crawl()
     assert len(world.requests) == 1001
     assert real <= set(world.requests[:210])
+
+
+def readings_until(last):
+    """Pages that differ in a figure, and after the last one, placeholders without end."""
+
+    def answer(path):
+        number = int(path[1:] or 0)
+        said = f"<p>{name(number)}</p>" if number <= last else "<p>Nothing here.</p>"
+        return thrift_sites.view(f"Page {number}", said, [f"/{3 * number + n}" for n in (1, 2, 3)])
+
+    return answer
+
+
+def test_a_broad_crawl_seldom_reads_a_pattern_that_always_pays(monkeypatch):
+    monkeypatch.setattr(findings, "BROAD", 1)
+    read = []
+    monkeypatch.setattr(findings, "own_lines", lambda page: read.append(page) or own_lines(page))
+    world = World(readings_until(10**9), most=500).crawl()
+    assert len(world.requests) == 500
+    assert len(read) < 20
+
+
+@pytest.mark.parametrize(("broad", "most"), [(findings.BROAD, 400), (1, 800)])
+def test_a_pattern_that_stops_paying_is_found_out(monkeypatch, broad, most):
+    monkeypatch.setattr(findings, "BROAD", broad)
+    world = World(readings_until(70)).crawl()
+    assert {f"/{number}" for number in range(1, 71)} <= set(world.requests)
+    assert len(world.requests) < most
 
 
 def test_a_reason_names_the_pattern_and_the_evidence():

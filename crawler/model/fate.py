@@ -34,6 +34,8 @@ NO_SUCH_HOST = "no such host"
 # Those that make a run incomplete: the page is there, and the user can do something to get it.
 OUR_FAILURES = {HANDLER_FAILED, MISSING_FIELD, LOGIN_FAILED, LoggedOut.kind, Walled.kind}
 
+PURPOSE_REFUSED = "purpose refused"  # a kind of withheld page
+
 # Kinds of a page that is done, though not in full.
 NOT_DOWNLOADED = "not downloaded"
 NOT_EXTRACTED = "not read by [[extract]]"

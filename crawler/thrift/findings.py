@@ -26,6 +26,7 @@ _SMALL_FILE = 20_000  # bytes
 # After this many pages of a pattern had much new text, one in _SPOT_CHECK is enough to read.
 _TRUSTED = 3
 _SPOT_CHECK = 128
+BROAD = 200  # hosts with pages that are not files
 _DEEPEST_FILE = 12  # links from a seed; deeper than that, a script may be posing as files
 _GENERATION = 60_000
 _MOST_LINKS = 300  # of a page, that are looked at
@@ -101,6 +102,11 @@ class Examiner:
     def __init__(self) -> None:
         self._seen = Seen()
         self._name = int.from_bytes(os.urandom(3))
+        self._first_hosts: set[str] = set()
+
+    @property
+    def _is_broad(self) -> bool:
+        return len(self._first_hosts) >= BROAD
 
     def unmet(self, host: str, things: list[str]) -> list[str]:
         """Those of a page's records or links that no page has lately given."""
@@ -118,6 +124,8 @@ class Examiner:
             # A mirrored folder has an end. One file that answers for every path has none.
             is_repeat = not self._seen.add(host, ("copy", page.duplicate_of, page.depth // 2))
             return Finding.COPY if is_repeat and not place.vouched else Finding.UNCLEAR
+        if not self._is_broad:
+            self._first_hosts.add(host)
         noindex = "noindex" in page.directives
         if not noindex:
             learned.note_indexed()
@@ -134,7 +142,7 @@ class Examiner:
             return Finding.NOINDEX if noindex else Finding.COPY
         if not page.is_html:
             return Finding.NOINDEX if noindex else self._examine_other(host, page, place)
-        if not (learned.wary or noindex) and _needs_no_reading(place):
+        if not (learned.wary or noindex) and _needs_no_reading(place, self._is_broad):
             return Finding.CONTENT
         is_after_restart = place.pattern.glimpse.reader not in (0, self._name)
         reading = _AN_ARTICLE
@@ -201,16 +209,18 @@ class Examiner:
         )
 
 
-def _needs_no_reading(place: Place) -> bool:
+def _needs_no_reading(place: Place, is_broad: bool) -> bool:
     """Reading costs more than fetching. So where all has paid, there are only spot checks."""
     pattern = place.pattern
     if pattern.fetched % _SPOT_CHECK == 0:
         return False
     if pattern.rich >= _TRUSTED:
         return True
-    # With less text to go by, there is a check each time that the pattern's pages have doubled.
+    # With less text to go by, a late check can waste requests. Only a broad crawl, which is short
+    # of CPU, takes that risk. It checks each time that the pattern's pages have doubled.
     has_always_paid = pattern.is_proven and pattern.real >= pattern.fetched
-    return has_always_paid and "?" not in place.name and pattern.fetched.bit_count() > 1
+    has_doubled = pattern.fetched.bit_count() == 1
+    return is_broad and has_always_paid and "?" not in place.name and not has_doubled
 
 
 def _of_blank_page(page: Page, learned: Learned, place: Place) -> Finding | None:

@@ -2,7 +2,7 @@
 
 from zlib_ng.zlib_ng import crc32
 
-from crawler.model.fate import COPY, MISSING, NOT_DOWNLOADED, Fate
+from crawler.model.fate import COPY, MISSING, NOT_DOWNLOADED, PURPOSE_REFUSED, Fate
 from crawler.model.outcome import GONE, Outcome
 from crawler.model.queued import QueuedUrl
 from crawler.model.response import Response
@@ -65,7 +65,7 @@ def heed_purpose(purpose: str, page: Page, outcome: Outcome) -> None:
     It loses its records, and its validators too, so that a refresh reads it anew.
     """
     if signals.refuses(page.usage, purpose):
-        outcome.kind = "purpose refused"
+        outcome.kind = PURPOSE_REFUSED
         outcome.reason = f"the site refuses the use {purpose}"
     elif purpose == "search" and outcome.fate == Fate.DONE and "noindex" in page.directives:
         outcome.kind = "noindex"

@@ -10,7 +10,7 @@ from crawler.fetch.client import Client
 from crawler.fetch.cookies import Jar
 from crawler.job.model import Job
 from crawler.job.scope import Scope
-from crawler.model.fate import Fate
+from crawler.model.fate import PURPOSE_REFUSED, Fate
 from crawler.model.listing import LISTING
 from crawler.model.outcome import Outcome
 from crawler.model.queued import QueuedUrl
@@ -180,7 +180,8 @@ class Worker:
             except (FetchError, Retry, HandlerFailed) as error:
                 outcome = await self._failed(turn, queued, error)
             # Also when the handler failed: that is the page that its author will want to replay.
-            if self._archive.wants(queued.request) and outcome.fate != Fate.QUEUED:
+            may_keep = outcome.fate != Fate.QUEUED and outcome.kind != PURPOSE_REFUSED
+            if may_keep and self._archive.wants(queued.request):
                 outcome.capture = capture or await self._capture(queued.request, arrival)
             if weight > _LARGE or capture:
                 self._uncommitted += _weight_of(outcome)
