@@ -44,6 +44,12 @@ def test_a_crowded_address_gives_pages_from_the_start_and_keeps_no_host_out(simu
     assert len(world.times("http://crowd")) >= 0.9 * 8 * 19
 
 
+def test_pages_share_a_crowded_address_as_soon_as_their_delay_is_over(simulate):
+    world = simulate(lambda url: Reply(after=0), address=lambda host: "one")
+    world.crawl(hosts("crowd", 100), seconds=1.9)
+    assert len(world.pages("http://crowd")) >= 3
+
+
 def test_hosts_that_were_turned_away_from_an_address_all_come_back(simulate, monkeypatch):
     monkeypatch.setattr(refill, "MOST_HOSTS", 1200)
     world = simulate(site_of(0), address=lambda host: "one")

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 GRACE = 1.5  # seconds that requests under way get to finish, on a stop
 _MOST_IN_HANDLERS = 256  # fetched pages, unless the job sets its own concurrency
 _POLL = 0.05
+_HEAD_START = 0.3  # seconds for the first requests, before a long list of seeds takes the store
 _SEEDING_POLL = 1.0
 
 
@@ -202,6 +203,7 @@ class Engine:
         return self._exchanges.finished.is_set()
 
     async def _queue_remaining_seeds(self) -> None:
+        await asyncio.sleep(_HEAD_START)
         while not await in_thread(self._upkeep.seeding.go_on, self._member.id):
             await asyncio.sleep(_SEEDING_POLL)
 

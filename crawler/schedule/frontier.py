@@ -35,6 +35,7 @@ class Frontier:
         self._recent = recent
         self._touched: dict[Host, None] = {}
         self._heaps: dict[Lane, list[tuple[float, int, Host]]] = {lane: [] for lane in Lane}
+        self._newcomer_was_called = False
         self._order = count()
         self._addresses: WeakValueDictionary[str, Address[Host]] = WeakValueDictionary()
 
@@ -117,7 +118,12 @@ class Frontier:
 
     def next_due(self, now: float, lanes: tuple[Lane, ...]) -> Host | None:
         """A host whose turn has come. The caller must `review` it, whether or not it begins one."""
-        for lane in lanes:
+        order = lanes
+        if self._newcomer_was_called and Lane.PAGE in lanes:
+            # Or a line of new hosts would take every seat before a page could join its own line.
+            order = (Lane.PAGE, *lanes)
+        self._newcomer_was_called = False
+        for lane in order:
             heap = self._heaps[lane]
             while heap and heap[0][0] <= now:
                 due, _, host = heappop(heap)
@@ -178,6 +184,7 @@ class Frontier:
         address.join_line(host, host.place.lane)
         called = address.call_next(lanes) if is_free else None
         if called:
+            self._newcomer_was_called = called.place.lane is Lane.NEW_PAGE
             self._leave_line(called, address, now)
         if called is not host:
             self.review(host, now)
