@@ -46,6 +46,7 @@ def test_a_crowded_address_gives_pages_from_the_start_and_keeps_no_host_out(simu
 
 def test_pages_share_a_crowded_address_as_soon_as_their_delay_is_over(simulate):
     world = simulate(lambda url: Reply(after=0), address=lambda host: "one")
+    world.chance.uniform = min  # no jitter, so all the seats cool at the same moment
     world.crawl(hosts("crowd", 100), seconds=1.9)
     assert len(world.pages("http://crowd")) >= 3
 
