@@ -17,7 +17,7 @@ from weakref import WeakValueDictionary
 
 from crawler.job.model import Job, Site
 from crawler.schedule.host import Host
-from crawler.schedule.lanes import Lane
+from crawler.schedule.lanes import NEW_LANES, Lane
 from crawler.schedule.pace import Pace
 from crawler.schedule.recent import RecentPaces
 from crawler.schedule.seats import Address
@@ -184,7 +184,7 @@ class Frontier:
         address.join_line(host, host.place.lane)
         called = address.call_next(lanes) if is_free else None
         if called:
-            self._newcomer_was_called = called.place.lane is Lane.NEW_PAGE
+            self._newcomer_was_called = called.place.lane in NEW_LANES
             self._leave_line(called, address, now)
         if called is not host:
             self.review(host, now)
