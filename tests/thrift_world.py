@@ -81,7 +81,8 @@ class World:
 
     async def look_up(self, function, *arguments):
         known = [row.queued.url for row in self.rows.values()]
-        return [(0, content, known[number]) for number, content in self._originals]
+        rows = [(0, content, known[number]) for number, content in self._originals]
+        return {self.host.name: rows}
 
     def reopen(self, host, pattern):
         self._reopened.append(pattern)

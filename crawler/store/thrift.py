@@ -1,6 +1,6 @@
 """What thrift keeps in the store: the first page with each content, and the URLs left out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from crawler.job.scope import NOFOLLOW, PASSED_OVER
@@ -44,18 +44,19 @@ def keep_originals(db: Database, rows: list[tuple[int, int | None]]) -> None:
     )
 
 
-def original_with(db: Database, content: int) -> str | None:
-    sql = """SELECT urls.url FROM originals CROSS JOIN urls
-             WHERE content = ? AND urls.id = originals.url ORDER BY urls.id LIMIT 1"""
-    url: str | None = db.value(sql, content)
-    return url
+def originals_with(db: Database, contents: Iterable[int]) -> dict[int, str]:
+    """The first URL with each of the contents that has one."""
+    sql = """SELECT r.content, urls.url FROM r CROSS JOIN originals CROSS JOIN urls
+             WHERE originals.content = r.content AND urls.id = originals.url
+             ORDER BY urls.id DESC"""
+    return dict(db.bulk("content BIGINT", [(content,) for content in contents], sql))
 
 
-def originals_of(db: Database, host: str, after: int, most: int) -> list[tuple[int, int, str]]:
-    """The key, the content and the URL of a host's originals whose keys follow `after`."""
+def originals_of(db: Database, after: dict[str, int], most: int) -> dict[str, Rows]:
+    """For each host, the key, the content and the URL of its originals that follow a key."""
     sql = """SELECT key, content, urls.url FROM urls CROSS JOIN originals
              WHERE host = ? AND key > ? AND originals.url = urls.id ORDER BY key LIMIT ?"""
-    return [(key, content, url) for key, content, url in db.execute(sql, host, after, most)]
+    return {host: db.execute(sql, host, key, most) for host, key in after.items()}
 
 
 def passed_over(db: Database, most: int = 10) -> list[PassedOver]:

@@ -5,7 +5,9 @@ and a filter of fixed size that says whether an older one may exist. A content i
 two hosts share.
 """
 
+import asyncio
 from collections import deque
+from dataclasses import dataclass, field
 from itertools import islice
 
 from crawler.model.queued import QueuedUrl
@@ -14,7 +16,15 @@ from crawler.work.journal import Journal
 
 _MOST_RECENT = 20_000
 _FILTER_BITS = 1 << 26  # 8 MB. At a million pages, one new page in a thousand asks the store
-_STEP = 5000
+_STEP = 10_000  # originals in one look at the store
+_HOSTS_IN_A_STEP = 200
+_LOWEST_KEY = -(1 << 63)
+
+
+@dataclass
+class _Look:
+    contents: set[int] = field(default_factory=set)
+    found: dict[int, str] | None = None
 
 
 class Originals:
@@ -24,22 +34,34 @@ class Originals:
         self._journal = journal
         self._recent: dict[int, str] = {}
         self._recalled: dict[str, int] = {}  # by URL, those of them that this run has not visited
+        self._to_recall: dict[str, int] = {}  # by host, the last key that has been read
+        self._next_look = _Look()
+        self._looking = asyncio.Lock()
         self._older: bytearray | None = None
         self._withdrawn: deque[str] = deque(maxlen=1000)  # the store may not know of these yet
 
     async def recall(self, host: str) -> None:
         """Take in the originals that another run or another worker found on a host."""
-        after = -(1 << 63)
-        while True:
-            rows = await self._journal.look_up(stored.originals_of, host, after, _STEP)
-            withdrawn = set(self._withdrawn) if rows else ()
+        self._to_recall.setdefault(host, _LOWEST_KEY)
+        async with self._looking:
+            while host in self._to_recall:
+                await self._recall_some()
+
+    async def _recall_some(self) -> None:
+        """One look serves many hosts, since each look is a round trip and hosts move in crowds."""
+        starts = dict(islice(self._to_recall.items(), _HOSTS_IN_A_STEP))
+        most = _STEP // len(starts)
+        found = await self._journal.look_up(stored.originals_of, starts, most)
+        withdrawn = set(self._withdrawn)
+        for host, rows in found.items():
             for _, content, url in rows:
                 if url not in withdrawn:
                     self._recalled[url] = content
                     self._remember(content, url)
-            if len(rows) < _STEP:
-                return
-            after = rows[-1][0]
+            if len(rows) < most:
+                del self._to_recall[host]
+            else:
+                self._to_recall[host] = rows[-1][0]
 
     def last_content(self, queued: QueuedUrl) -> int | None:
         """What a URL held at its last visit, if it was an original and is still in memory."""
@@ -48,9 +70,20 @@ class Originals:
     async def find(self, content: int) -> str | None:
         first = self._recent.get(content)
         if first is None and self._may_be_older(content):
-            found = await self._journal.look_up(stored.original_with, content)
+            found = await self._look_for(content)
             first = found or self._recent.get(content)  # a twin may have come in the meantime
         return first
+
+    async def _look_for(self, content: int) -> str | None:
+        """Those who ask while a look is under way share the next one."""
+        look = self._next_look
+        look.contents.add(content)
+        async with self._looking:
+            if look is self._next_look:
+                self._next_look = _Look()
+            if look.found is None:
+                look.found = await self._journal.look_up(stored.originals_with, look.contents)
+        return look.found.get(content)
 
     async def claim(self, content: int, queued: QueuedUrl) -> str | None:
         """The other URL that had this content first. If there is none, this one is its original."""

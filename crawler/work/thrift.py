@@ -1,6 +1,5 @@
 """Thrift at work: what the job never gives up, and what `crawler.thrift` is told and asked."""
 
-import asyncio
 import os
 from weakref import WeakSet
 from zlib import crc32
@@ -48,7 +47,6 @@ class Thrift:
         self._examiner = findings.Examiner()
         self._originals = Originals(journal)
         self._as_before: WeakSet[Page] = WeakSet()  # visited again, and with the same content
-        self._recalling = asyncio.Lock()
         self._run = os.urandom(4).hex()
 
     def settle_unsent(self, host: Host, queued: QueuedUrl) -> Outcome | None:
@@ -93,9 +91,7 @@ class Thrift:
 
     async def _recall(self, host: Host, learned: Learned) -> None:
         if learned.known_to:
-            async with self._recalling:
-                if learned.known_to != self._run:
-                    await self._originals.recall(host.name)
+            await self._originals.recall(host.name)
         learned.note_known_to(self._run)
         self._journal.note_learning(host.name, learned)
 
