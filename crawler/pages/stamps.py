@@ -52,7 +52,7 @@ def _patterns() -> _Patterns:
 def less_stamps(text: str) -> str:
     """The text without its stamps and tokens."""
     sketch = text.encode(errors="replace").lower().translate(_SKETCH)
-    if not _LOOKS_LIKE_ONE.search(sketch) or all(sketch.find(cue) < 0 for cue in _CUES):
+    if not _LOOKS_LIKE_ONE.search(sketch) or max(map(sketch.find, _CUES)) < 0:
         return text
     patterns = _patterns()
     if b"0:00:00" in sketch:
