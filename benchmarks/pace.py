@@ -27,8 +27,8 @@ def chain() -> None:
             (folder / f"{number}.html").write_text(text)
         run = write_job(folder, [f"{server.origins[0]}/0.html"], politeness="delay = 0")
         seconds = timed(run, folder).seconds
-        rate = count_lines(folder / "pages.jsonl") / seconds
-    print(f"A chain of {CHAIN:,}: {rate:,.0f} pages/s")
+        pages = count_lines(folder / "pages.jsonl")
+    print(f"A chain of {CHAIN:,}: {pages:,} pages, {pages / seconds:,.0f} pages/s")
 
 
 def main() -> None:

@@ -12,6 +12,10 @@ from crawler.thrift.learning import Learned
 from crawler.thrift.scores import Finding
 from crawler.thrift.shapes import Vocabulary
 
+from web import html
+
+LONG_AGO = "Mon, 05 Jan 2015 10:00:00 GMT"
+
 
 @pytest.mark.parametrize("site", SITES)
 def test_a_site_ends_with_every_real_page(site):
@@ -70,6 +74,17 @@ def test_a_pattern_that_stops_paying_is_found_out(monkeypatch, broad, most):
     world = World(readings_until(70)).crawl()
     assert {f"/{number}" for number in range(1, 71)} <= set(world.requests)
     assert len(world.requests) < most
+
+
+@pytest.mark.parametrize("etag", ['"5f3a1c2b-{size:x}"', 'W/"{size:x}-5acd1e2f3a4b5-gzip"'])
+def test_a_long_chain_of_files_is_followed_to_its_end(etag):
+    def answer(path):
+        number = int(path[1:] or 0)
+        markup = f"<p>Step {number}.</p><a href=/{min(number + 1, 599)}>next</a>"
+        validators = {"ETag": etag.format(size=len(markup)), "Last-Modified": LONG_AGO}
+        return html(markup, **validators)
+
+    assert len(World(answer).crawl().requests) == 600
 
 
 def test_a_reason_names_the_pattern_and_the_evidence():

@@ -81,9 +81,17 @@ def is_file(page: Page) -> bool:
     """Whether the answer looks like a file on a disk. There is an end to those."""
     headers = page.headers
     modified = headers.get("Last-Modified")
-    if not modified or "?" in page.url or page.depth > _DEEPEST_FILE:
+    if not modified or "?" in page.url:
+        return False
+    if page.depth > _DEEPEST_FILE and not _is_tagged_as_a_file(page):
         return False
     return modified != headers.get("Date") and "private" not in headers.get("Cache-Control", "")
+
+
+def _is_tagged_as_a_file(page: Page) -> bool:
+    """nginx and Apache make a file's ETag of its time and its size, in hexadecimal."""
+    parts = page.headers.get("ETag", "").removeprefix("W/").strip('"').split("-")
+    return f"{len(page.body):x}" in parts
 
 
 def of_redirect(url: str, place: Place) -> Finding:
