@@ -18,6 +18,8 @@ from math import inf
 from crawler.fetch.cookies import site_of
 from crawler.job.model import Job
 from crawler.job.scope import Scope
+from crawler.model.fate import PAGE_FATES
+from crawler.model.outcome import Outcome
 from crawler.model.queued import QueuedUrl
 from crawler.schedule.ledger import StoredRules
 from crawler.store import external, hosts, loading, tallies, updates
@@ -114,6 +116,8 @@ class Exchange:
             among = f"host IN ({', '.join('?' * len(revived))})"
             queue.requeue_beside_others(f"{among} AND fate = 'held'", *revived)
         store_results(db, ask.batch, outcomes)
+        if self._limits.pages is not None:
+            self._spend_reserved_pages(db, outcomes)
 
         written = {*ask.leases}
         if db.concurrent:
@@ -199,6 +203,16 @@ class Exchange:
         for amount, rows in queues:
             for name, packed in rows:
                 _add_loaded(news, name, loading.unpack(packed), amount)
+
+    def _spend_reserved_pages(self, db: Database, outcomes: list[Outcome]) -> None:
+        """A page must never count as both done and reserved.
+
+        Another worker would find too little free, and give up pages that it has already begun.
+        """
+        spent = sum(outcome.fate in PAGE_FATES for outcome in outcomes)
+        sql = """UPDATE workers SET pages = CASE WHEN pages < ? THEN 0 ELSE pages - ? END
+                 WHERE id = ?"""
+        db.execute(sql, spent, spent, self._member.id)
 
     def _share_the_page_limit(self, ask: Ask, news: News, limit: int) -> None:
         """Each worker reserves pages of the limit before it begins them, so the limit is exact."""
