@@ -76,10 +76,9 @@ class FileView:
     # Telling our file from others
 
     def _is_as_marked(self) -> bool:
-        if self._mark is None or self._mark.patching or not self._path.exists():
+        if self._mark is None or self._mark.patching:
             return False
-        found = self._path.stat()
-        return found.st_size == self._mark.size and found.st_mtime_ns == self._mark.touched
+        return self._mark.is_untouched(self._path)
 
     def _recognise(self) -> Mark | None:
         """The file's mark, or None if it is to be written anew. Raises JobError if it is not ours.

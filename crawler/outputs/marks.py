@@ -38,6 +38,13 @@ class Mark(msgspec.Struct):
         self.head, self.tail = _ends(file, size)
         self.touched = os.fstat(file.fileno()).st_mtime_ns
 
+    def is_untouched(self, path: Path) -> bool:
+        """Whether a file still has this mark's length and time, which shows without reading it."""
+        if not path.exists():
+            return False
+        found = path.stat()
+        return found.st_size == self.size and found.st_mtime_ns == self.touched
+
     def fits(self, file: IO[bytes], size: int) -> bool:
         """Whether a file's length and two ends are those of this mark."""
         long_enough = size == self.size or (size > self.size and not self.closed)

@@ -85,10 +85,9 @@ class ArchiveView:
 
     def _is_ready(self) -> bool:
         keeper = self._keeper
-        if not (keeper and keeper.is_at(self._path) and self._path.exists()):
+        if not (keeper and keeper.is_at(self._path)):
             return False
-        found = self._path.stat()
-        return found.st_size == keeper.mark.size and found.st_mtime_ns == keeper.mark.touched
+        return keeper.mark.is_untouched(self._path)
 
     def _recognise(self) -> Mark | None:
         """The mark of the file at our path, or None if there is none. Raises JobError if not ours.
