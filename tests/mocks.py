@@ -5,7 +5,6 @@ A test file gets them with `pytest_plugins = ["mocks"]`. PYTEST_DONT_REWRITE
 
 import re
 
-import aiohttp
 import pytest
 
 from crawler.fetch import exchange, network
@@ -22,8 +21,7 @@ def web():
 
 @pytest.fixture(params=["direct", "session"])
 def adapter(request, monkeypatch):
-    versions = (aiohttp.__version__,) if request.param == "direct" else ()
-    monkeypatch.setattr(network, "DIRECT_ON", versions)
+    monkeypatch.setattr(network, "needs_session", lambda job: request.param == "session")
     monkeypatch.setattr(exchange, "GRACE", 0.2)
 
 

@@ -12,7 +12,7 @@ ORDER = """
 """.split()  # noqa: SIM905
 # The only modules that may import each library.
 DOORS = {
-    "aiohttp": ("fetch.", "testing"),
+    "aiohttp": ("fetch.session", "fetch.mocking", "testing"),
     "psycopg": ("store.postgres",),
     "playwright": ("render.",),
 }

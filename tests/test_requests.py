@@ -165,7 +165,7 @@ def test_secrets_stay_out_of_logs_reports_and_archives(serve, folder):
     assert "KEY is not set" in folder.run().err
 
 
-async def test_an_http_proxy_carries_robots_txt_too(serve, adapter):
+async def test_an_http_proxy_carries_robots_txt_too(serve):
     proxy = serve(
         {"http://shop.test/robots.txt": FORBIDDING, "http://shop.test/": page("/private", "/a")}
     )
@@ -174,7 +174,7 @@ async def test_an_http_proxy_carries_robots_txt_too(serve, adapter):
     assert {hit.headers["Proxy-Authorization"] for hit in proxy.hits} == {"Basic YWRhOm9vbG9uZw=="}
 
 
-async def test_a_socks_proxy_looks_the_name_up(serve, adapter):
+async def test_a_socks_proxy_looks_the_name_up(serve):
     site, names = serve({"/robots.txt": FORBIDDING, "/": page("/private", "/a")}), set()
 
     def relay(source, sink):
@@ -284,7 +284,7 @@ async def test_a_form_goes_where_its_button_says_in_its_pages_encoding(web, enct
     assert posted["headers"]["Origin"] == SHOP
 
 
-async def test_a_proxys_refusal_is_not_taken_for_the_sites_answer(serve, adapter):
+async def test_a_proxys_refusal_is_not_taken_for_the_sites_answer(serve):
     proxy = serve({"*": answer(status=407)})
     summary = await run("http://shop.test/", proxy=f"http://{proxy.host}:{proxy.port}", retries=0)
     assert proxy.pages == ["http://shop.test/robots.txt"]

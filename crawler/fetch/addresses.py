@@ -28,6 +28,10 @@ def literal(host: str) -> str | None:
         return None
 
 
+def family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
 @lru_cache(maxsize=16384)
 def is_public(text: str) -> bool:
     address = ip_address(text)

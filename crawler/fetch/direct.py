@@ -1,88 +1,102 @@
-"""The fast adapter: it takes connections from aiohttp's connector, and writes to them itself.
+"""The usual adapter: it connects to the server itself, and writes each request in one piece.
 
-It does without ClientSession, which costs a sixth of a small page's time. The connector's own
-interface changes between aiohttp's versions, so `network` picks this only on those it is tested on.
+It needs only the event loop. Going through aiohttp would add a quarter to a small page's time, and
+a tenth of a second to the start.
 """
 
 import asyncio
+import socket
 from functools import lru_cache, partial
 
-import aiohttp
-from multidict import CIMultiDict
-from yarl import URL
+from aiohappyeyeballs import start_connection
 
-from crawler.errors import FetchError
+from crawler.errors import FetchError, Unreachable
 from crawler.fetch.adapter import Adapter
-from crawler.fetch.addresses import Addresses
+from crawler.fetch.addresses import Addresses, family_of, literal
 from crawler.fetch.exchange import Exchange
+from crawler.fetch.line import Line
+from crawler.fetch.pool import Pool
 from crawler.fetch.transport import Hop
 from crawler.job.model import Job
 from crawler.model import urls
 
-_NO_TIMEOUT = aiohttp.ClientTimeout()
+_NEXT_ADDRESS_AFTER = 0.25  # seconds, as RFC 8305 advises
 
 
 class DirectTransport(Adapter):
-    """A Transport that writes each request to its connection in one piece."""
+    """A Transport for jobs with no proxy."""
 
     def __init__(self, job: Job, addresses: Addresses, idle_sockets: int) -> None:
         super().__init__(job, addresses, idle_sockets)
-        self._loop = asyncio.get_running_loop()
-        self._destination = lru_cache(maxsize=4096)(self._new_destination)
+        self._pool = Pool(self._loop)
+
+    async def close(self) -> None:
+        self._pool.close()
+        await asyncio.sleep(0)  # in which the loop closes their sockets
 
     async def _carry(self, exchange: Exchange) -> None:
         hop = exchange.hop
         origin = urls.origin_of(hop.url)
         keep = self._may_keep(hop, origin)
-        destination = self._destination(origin)
-        connector = self._keeping if keep else self._closing
-        connection = await connector.connect(destination, [], _NO_TIMEOUT)
+        head = _head(hop, origin, keep)
+        line = self._pool.take(origin) if keep else None
+        if line is None:
+            async with asyncio.timeout_at(exchange.deadline):
+                line = await self._connect(hop.url)
         try:
-            transport = connection.transport
-            if transport is None or transport.is_closing():
-                raise aiohttp.ServerDisconnectedError
-            head = self._head(hop, destination.headers, keep)
             ended = self._loop.create_future()
             exchange.on_end = partial(_wake, ended)
-            exchange.leave(transport)
-            transport.write(head + hop.request.body)
+            exchange.leave(line)
+            line.transport.write(head + hop.request.body)
             await ended
-            if keep and exchange.reusable:
-                connection.release()
-        finally:
-            connection.close()  # unless it was released
+        except BaseException:
+            line.transport.abort()
+            raise
+        if keep and exchange.reusable:
+            self._pool.keep(origin, line)
+        else:
+            line.transport.abort()
 
-    def _head(self, hop: Hop, first: CIMultiDict[str], keep: bool) -> bytes:
-        request = hop.request
-        target = urls.target_of(hop.url)
-        if self._proxy and hop.url.startswith("http:"):
-            target = urls.origin_of(hop.url) + target
-        lines = [f"{request.method} {target} HTTP/1.1"]
-        lines += map(": ".join, first.items())
-        lines += map(": ".join, hop.headers.items())
-        if request.body or request.method in ("POST", "PUT", "PATCH"):
-            lines.append(f"Content-Length: {len(request.body)}")
-        if not keep:
-            lines.append("Connection: close")
-        unbroken = "".join(lines)
-        if "\r" in unbroken or "\n" in unbroken:
-            raise FetchError("bad request", "one of its headers holds a line break")
-        # A cookie's bytes go back as they came, whether or not they are UTF-8.
-        return "\r\n".join([*lines, "\r\n"]).encode("utf-8", "surrogateescape")
-
-    def _new_destination(self, origin: str) -> aiohttp.ClientRequest:
-        """What the connector needs to reach an origin.
-
-        Its headers are Host and, once it has been connected, those for a proxy.
-        """
-        return aiohttp.ClientRequest(
-            "GET",
-            URL(origin, encoded=True),
-            skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent"),
-            proxy=self._proxy,
-            ssl=self._tls_for(origin + "/"),
+    async def _connect(self, url: str) -> Line:
+        """Connect to the very addresses that the guard has passed."""
+        host = urls.host_of(url)
+        port = urls.port_of(url)
+        given = literal(host)
+        addresses = [given] if given else await self._addresses.look_up(host)
+        context = self._trust.context_for(host) if url.startswith("https:") else None
+        connection = await start_connection(
+            [(family_of(each), socket.SOCK_STREAM, 0, "", (each, port)) for each in addresses],
+            happy_eyeballs_delay=_NEXT_ADDRESS_AFTER,
             loop=self._loop,
         )
+        transport, line = await self._loop.create_connection(
+            Line, sock=connection, ssl=context, server_hostname=(given or host) if context else None
+        )
+        if transport.is_closing():
+            raise Unreachable("no connection", "the server hung up")
+        return line
+
+
+def _head(hop: Hop, origin: str, keep: bool) -> bytes:
+    request = hop.request
+    lines = [f"{request.method} {urls.target_of(hop.url)} HTTP/1.1", _host_line(origin)]
+    lines += map(": ".join, hop.headers.items())
+    if request.body or request.method in ("POST", "PUT", "PATCH"):
+        lines.append(f"Content-Length: {len(request.body)}")
+    if not keep:
+        lines.append("Connection: close")
+    unbroken = "".join(lines)
+    if "\r" in unbroken or "\n" in unbroken:
+        raise FetchError("bad request", "one of its headers holds a line break")
+    # A cookie's bytes go back as they came, whether or not they are UTF-8.
+    return "\r\n".join([*lines, "\r\n"]).encode("utf-8", "surrogateescape")
+
+
+@lru_cache(maxsize=4096)
+def _host_line(origin: str) -> str:
+    """A name goes without its final dot, as it does in the TLS handshake."""
+    authority = origin.partition("://")[2]
+    return "Host: " + authority.rstrip(".").replace(".:", ":")
 
 
 def _wake(waiter: asyncio.Future[None]) -> None:

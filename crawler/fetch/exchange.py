@@ -1,17 +1,17 @@
 """One request's life on a connection, from its leaving to the end of its answer."""
 
 import asyncio
-import errno
-import os
-import socket
 import time
 from collections.abc import Callable
+from math import inf
 
 from multidict import CIMultiDictProxy
 
 from crawler.errors import FetchError, Stale, Transient, Unreachable
+from crawler.fetch import failures
 from crawler.fetch.body import Body
 from crawler.fetch.http1 import Reader
+from crawler.fetch.line import Line
 from crawler.fetch.transport import Hop
 from crawler.model.response import Response
 
@@ -25,15 +25,18 @@ class Exchange:
     `on_end` is then called, and `result` gives the outcome.
     """
 
-    def __init__(self, hop: Hop, proxy: str) -> None:
+    def __init__(self, hop: Hop, proxy: str, loop: asyncio.AbstractEventLoop) -> None:
         self.hop = hop
-        self.deadline = asyncio.timeout(hop.timeout)  # entered by the adapter
+        # By the loop's clock. The adapter keeps it while connecting, and the exchange from then on.
+        self.deadline = loop.time() + hop.timeout
         self.on_end: Callable[[], object] | None = None
         self.sent = False
         self.ended = False
         self.reusable = False  # whether the connection may carry another request
         self.response: Response | None = None
         self._proxy = proxy  # its URL, or empty
+        self._loop = loop
+        self._timer: asyncio.TimerHandle | None = None
         self._line: Line | None = None
         self._reader: Reader | None = None
         self._body: Body | None = None
@@ -46,17 +49,18 @@ class Exchange:
     def connected(self) -> bool:
         return self._line is not None
 
-    def leave(self, transport: asyncio.Transport | None = None) -> None:
-        """The request is about to be written to `transport`. A mocked one has none."""
+    def leave(self, line: Line | None = None) -> None:
+        """The request is about to be written to `line`. A mocked one has none."""
         if not self.sent:
             self.hop.on_send()
             self.sent = True
             self._sent_at = time.monotonic()
-        if transport is not None:
+        if line is not None:
             self._reader = Reader(self, self.hop.request.method)
-            self._line = Line.of(transport)
-            self._may_be_stale = self._line.used
-            self._line.carry(self)
+            self._line = line
+            self._may_be_stale = line.used
+            self._timer = self._loop.call_at(self.deadline, self._time_out)
+            line.carry(self)
 
     def result(self) -> Response:
         error = self._error
@@ -69,6 +73,9 @@ class Exchange:
     def close(self) -> None:
         """Let go of the connection, and shut it unless it may be used again."""
         self.ended = True
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
         if self._line is not None:
             self._line.carry(None)
             if not self.reusable:
@@ -129,9 +136,9 @@ class Exchange:
         intake = self.hop.on_head(self.response)
         self._body = Body(self.response, intake, length)
         if self._body.spare:
-            self._allow(GRACE, self.deadline.when())
+            self._allow(GRACE, self.deadline)
         elif intake.patience > 1:
-            self._allow(intake.patience * self.hop.timeout, None)
+            self._allow(intake.patience * self.hop.timeout, inf)
 
     def on_body(self, data: bytes) -> None:
         assert self._body is not None
@@ -144,7 +151,7 @@ class Exchange:
         assert self._body is not None
         if self._body.full or not self._body.is_proven_short():
             return False
-        self._latest = self.deadline.when()
+        self._latest = self.deadline
         self._allow(GRACE, self._latest)
         return True
 
@@ -168,8 +175,6 @@ class Exchange:
             return
         if self.response and self._body and self._body.spare and isinstance(error, FetchError):
             self.response.unread = True
-        elif self._latest is not None and self.deadline.expired():
-            self._error = Transient("cut body", "the compressed stream ends early")
         else:
             self._error = error
         self._end()
@@ -194,57 +199,14 @@ class Exchange:
         length_is_suspect = overran or self.response.size == body.length
         return body.full or (length_is_suspect and body.is_proven_whole())
 
-    def _allow(self, seconds: float, latest: float | None) -> None:
-        if not self.deadline.expired():
-            when = asyncio.get_running_loop().time() + seconds
-            self.deadline.reschedule(when if latest is None else min(when, latest))
+    def _allow(self, seconds: float, latest: float) -> None:
+        self.deadline = min(self._loop.time() + seconds, latest)
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = self._loop.call_at(self.deadline, self._time_out)
 
-
-class Line(asyncio.Protocol):
-    """Stands between a connection and aiohttp's protocol, and gives its bytes to an exchange."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self.transport = transport
-        self.used = False
-        peer = transport.get_extra_info("peername")
-        self.address: str | None = peer[0] if peer else None
-        behind = transport.get_protocol()
-        assert isinstance(behind, asyncio.Protocol)
-        self.behind = behind
-        self._exchange: Exchange | None = None
-        transport.set_protocol(self)
-
-    @classmethod
-    def of(cls, transport: asyncio.Transport) -> "Line":
-        protocol = transport.get_protocol()
-        return protocol if isinstance(protocol, Line) else cls(transport)
-
-    def carry(self, exchange: Exchange | None) -> None:
-        self._exchange = exchange
-        self.used = True
-
-    def data_received(self, data: bytes) -> None:
-        if self._exchange is None:
-            self.transport.abort()  # nobody asked, and it would pass for the next answer
+    def _time_out(self) -> None:
+        if self._latest is None:
+            self.fail(failures.timed_out(self.sent, self.hop.timeout))
         else:
-            self._exchange.received(data)
-
-    def eof_received(self) -> None:
-        # uvloop reports a reset that comes right behind some data as an orderly end.
-        connection = self.transport.get_extra_info("socket")
-        if self._exchange is None or connection is None or connection.fileno() < 0:
-            return
-        number = connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
-        was_reset = number == errno.ECONNRESET
-        self._exchange.hung_up(OSError(number, os.strerror(number)) if was_reset else None)
-
-    def connection_lost(self, error: Exception | None) -> None:
-        if self._exchange is not None:
-            self._exchange.hung_up(error)
-        self.behind.connection_lost(error)
-
-    def pause_writing(self) -> None:
-        self.behind.pause_writing()
-
-    def resume_writing(self) -> None:
-        self.behind.resume_writing()
+            self.fail(Transient("cut body", "the compressed stream ends early"))

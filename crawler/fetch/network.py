@@ -1,19 +1,15 @@
 """The transport of a real run: it signs each request, and picks the adapter that carries it."""
 
-from collections.abc import Callable
-
-import aiohttp
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 from crawler.errors import JobError, needs_extra
 from crawler.fetch.addresses import Addresses
 from crawler.fetch.direct import DirectTransport
-from crawler.fetch.session import SessionTransport, is_mocked
+from crawler.fetch.mocking import is_mocked
 from crawler.fetch.transport import Hop, Transport
 from crawler.job.model import Agent, Job
 from crawler.model.response import Response
-
-# The versions of aiohttp on which the direct adapter has passed the wire tests.
-DIRECT_ON: tuple[str, ...] = ("3.14.",)
 
 
 def open_network(
@@ -22,6 +18,11 @@ def open_network(
     """Raises JobError if the job's certificates or signing key are of no use."""
     addresses = _MockableAddresses(job, is_named)
     return addresses, Network(job, addresses, idle_sockets)
+
+
+def needs_session(job: Job) -> bool:
+    """aiohttp knows how to speak to proxies."""
+    return bool(job.network.proxy)
 
 
 class _MockableAddresses(Addresses):
@@ -38,23 +39,28 @@ class Network:
         self._settings = (job, addresses, idle_sockets)
         self._direct: Transport | None = None
         self._session: Transport | None = None
-        if aiohttp.__version__.startswith(DIRECT_ON):
-            self._direct = DirectTransport(*self._settings)
+        if needs_session(job):
+            self._session = self._new_session()
         else:
-            self._session = SessionTransport(*self._settings)
+            self._direct = DirectTransport(*self._settings)
 
-    async def send(self, hop: Hop) -> Response:
+    def send(self, hop: Hop) -> Coroutine[Any, Any, Response]:
         if self._sign:
             hop.headers.extend(self._sign(hop.url))
         if self._direct and not is_mocked():
-            return await self._direct.send(hop)
-        self._session = self._session or SessionTransport(*self._settings)
-        return await self._session.send(hop)
+            return self._direct.send(hop)
+        self._session = self._session or self._new_session()
+        return self._session.send(hop)
 
     async def close(self) -> None:
         for adapter in (self._direct, self._session):
             if adapter:
                 await adapter.close()
+
+    def _new_session(self) -> Transport:
+        from crawler.fetch.session import SessionTransport
+
+        return SessionTransport(*self._settings)
 
 
 def _signer_of(agent: Agent) -> Callable[[str], dict[str, str]] | None:

@@ -90,6 +90,13 @@ def host_of(url: str) -> str:
     return name.rstrip(".")
 
 
+def port_of(url: str) -> int:
+    port = origin_of(url).rpartition(":")[2]
+    if port.isdigit():
+        return int(port)
+    return 443 if url.startswith("https:") else 80
+
+
 def target_of(url: str) -> str:
     """The path and query: what goes on the request line."""
     return url[url.index("/", 8) :].partition("#")[0]
