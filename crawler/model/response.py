@@ -40,14 +40,12 @@ class Response:
     wire_size: int = 0  # of the body as it was sent
     seconds: float = 0.0  # from the request's leaving to the end of the body
     secrets: tuple[str, ...] = field(default=(), repr=False)  # what hooks set on its request
+    ok: bool = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
+        self.ok = 200 <= self.status < 300
         given = ",".join(self.headers.getall("Content-Type", ()))
         self.media_type, self.charset = _content_type(given[:1000])
-
-    @property
-    def ok(self) -> bool:
-        return 200 <= self.status < 300
 
     @property
     def worth_retrying(self) -> bool:

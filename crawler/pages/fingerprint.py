@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from functools import lru_cache
 from typing import TYPE_CHECKING, cast
 from urllib.parse import unquote
 
@@ -43,6 +44,8 @@ _TOKEN_PARAMETER = re.compile(
 _MIXED_VALUE = re.compile(r"=(?=[^&]*\d)(?=[^&]*[a-zA-Z])[^&]{8,}")
 _NUMBER = re.compile(r"=\d{1,6}\b")
 _PICTURE_QUERY = re.compile(r"(\.(?:png|jpe?g|gif|svg|webp|avif))\?.*")
+# The ends of a text are often its site's template, and so the same on page after page.
+_less_stamps_again = lru_cache(maxsize=256)(less_stamps)
 
 
 def fingerprint(page: Page) -> int:
@@ -84,7 +87,7 @@ class _Content:
             self.root = mains[0]
             parts = list(self.root.iter_elements(_TAGS))
         else:
-            for box in cast(list[Element], _OUTER_BOXES(self._document)):
+            for box in cast("list[Element]", _OUTER_BOXES(self._document)):
                 if box.attr("class") in _FURNITURE or box.attr("id") in _FURNITURE:
                     self._take(box)
         for part in parts:
@@ -145,7 +148,7 @@ def _less_stamps_at_ends(text: str, own_url: str = "") -> str:
     if len(text) <= _SHORT:
         return less_stamps(text)
     end = text[-_END:].replace(own_url, "")
-    return less_stamps(text[:_START]) + text[_START:-_END] + less_stamps(end)
+    return "".join([_less_stamps_again(text[:_START]), text[_START:-_END], _less_stamps_again(end)])
 
 
 def _read_closely(page: Page, content: _Content) -> str:

@@ -6,6 +6,7 @@ time goes by itself. The others go only after words such as "generated" or "toke
 
 import re
 from functools import cache
+from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 
 import msgspec
@@ -24,11 +25,14 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?\s+"
 _NAMED_DAY = rf"(?:{_WEEKDAY})?(?:{_MONTH})?"
 
 # Most texts hold no stamp, and every page pays for finding that out. So a glance comes first, at a
-# sketch of the text in which each digit is a 0. It looks for a clock, a year, or a digit beside a
-# letter, and only then for a cue.
-_SKETCH = bytes.maketrans(b"123456789", b"000000000")
-_LOOKS_LIKE_ONE = re.compile(rb"0(?::00|000|[a-z]|(?<=[a-f]0)| (?:m?s|\xc2|mi|hour|day))")
-_CUES = tuple({*f"{_STAMP_CUES}|{_TOKEN_CUES}".encode().split(b"|"), b"0:00:00"})
+# sketch of the text with one byte for each character, in which each digit is a 0. It looks for a
+# clock, a year, or a digit beside a letter, and only then for a cue.
+_SKETCH = bytes.maketrans(
+    b"123456789" + ascii_uppercase.encode(), b"000000000" + ascii_lowercase.encode()
+)
+_LOOKS_LIKE_ONE = re.compile(rb"0(?::00|000|[a-z]|(?<=[a-f]0)| (?:m?s|\xb5|mi|hour|day))")
+_STAMP_WORDS = _STAMP_CUES.encode().split(b"|")
+_TOKEN_WORDS = _TOKEN_CUES.encode().split(b"|")
 
 
 class _Patterns(NamedTuple):
@@ -51,14 +55,33 @@ def _patterns() -> _Patterns:
 
 def less_stamps(text: str) -> str:
     """The text without its stamps and tokens."""
-    sketch = text.encode(errors="replace").lower().translate(_SKETCH)
-    if not _LOOKS_LIKE_ONE.search(sketch) or max(map(sketch.find, _CUES)) < 0:
+    sketch = _sketch_of(text)
+    if not _LOOKS_LIKE_ONE.search(sketch):
         return text
-    patterns = _patterns()
     if b"0:00:00" in sketch:
-        text = patterns.moment.sub("", text)
-    text = patterns.stamp.sub(r"\1", text)
-    return patterns.token.sub(r"\1", text)
+        text = _patterns().moment.sub("", text)
+        sketch = _sketch_of(text)
+    if (start := _first_of(_STAMP_WORDS, sketch)) is not None:
+        text = text[:start] + _patterns().stamp.sub(_its_cue, text[start:])
+        sketch = _sketch_of(text)
+    if (start := _first_of(_TOKEN_WORDS, sketch)) is not None:
+        text = text[:start] + _patterns().token.sub(_its_cue, text[start:])
+    return text
+
+
+def _sketch_of(text: str) -> bytes:
+    return text.encode("latin-1", "replace").translate(_SKETCH)
+
+
+def _first_of(cues: list[bytes], sketch: bytes) -> int | None:
+    """Where the first cue stands. The patterns are slow, so they begin only there."""
+    places = set(map(sketch.find, cues))
+    places.discard(-1)
+    return min(places) if places else None
+
+
+def _its_cue(match: re.Match[str]) -> str:
+    return match[1]
 
 
 # The names under which APIs say how long an answer took to make, or when they made it.

@@ -12,12 +12,16 @@ class Alarm:
     """Anyone may ring it, and one task waits for it. Many rings wake that task once."""
 
     def __init__(self) -> None:
-        self._rung = asyncio.Event()
+        self._rung = False
+        self._waiter: asyncio.Future[None] | None = None
         self._timer: asyncio.Handle | None = None
         self._set_for = inf
 
     def ring(self) -> None:
-        self._rung.set()
+        if not self._rung:
+            self._rung = True
+            if self._waiter and not self._waiter.done():
+                self._waiter.set_result(None)
 
     def ring_at(self, moment: float) -> None:
         """Does nothing if it is set for an earlier moment already."""
@@ -35,8 +39,10 @@ class Alarm:
         self._set_for = inf
 
     async def wait(self) -> None:
-        await self._rung.wait()
-        self._rung.clear()
+        if not self._rung:
+            self._waiter = asyncio.get_running_loop().create_future()
+            await self._waiter
+        self._rung = False
 
     def _go_off(self) -> None:
         self.unset()
