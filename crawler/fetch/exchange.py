@@ -27,7 +27,7 @@ class Exchange:
 
     def __init__(self, hop: Hop, proxy: str, loop: asyncio.AbstractEventLoop) -> None:
         self.hop = hop
-        # By the loop's clock. The adapter keeps it while connecting, and the exchange from then on.
+        # By the loop's clock. The adapter keeps it while connecting, and the line from then on.
         self.deadline = loop.time() + hop.timeout
         self.on_end: Callable[[], object] | None = None
         self.sent = False
@@ -36,7 +36,6 @@ class Exchange:
         self.response: Response | None = None
         self._proxy = proxy  # its URL, or empty
         self._loop = loop
-        self._timer: asyncio.TimerHandle | None = None
         self._line: Line | None = None
         self._reader: Reader | None = None
         self._body: Body | None = None
@@ -59,8 +58,8 @@ class Exchange:
             self._reader = Reader(self, self.hop.request.method)
             self._line = line
             self._may_be_stale = line.used
-            self._timer = self._loop.call_at(self.deadline, self._time_out)
             line.carry(self)
+            line.mind(self.deadline)
 
     def result(self) -> Response:
         error = self._error
@@ -73,9 +72,6 @@ class Exchange:
     def close(self) -> None:
         """Let go of the connection, and shut it unless it may be used again."""
         self.ended = True
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
         if self._line is not None:
             self._line.carry(None)
             if not self.reusable:
@@ -120,6 +116,12 @@ class Exchange:
             self.finish()
         else:
             self.fail(Transient("cut body", f"the body ends early: {cause}"))
+
+    def time_is_up(self) -> None:
+        if self._latest is None:
+            self.fail(failures.timed_out(self.sent, self.hop.timeout))
+        else:
+            self.fail(Transient("cut body", "the compressed stream ends early"))
 
     # What the reader reports
 
@@ -201,12 +203,5 @@ class Exchange:
 
     def _allow(self, seconds: float, latest: float) -> None:
         self.deadline = min(self._loop.time() + seconds, latest)
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = self._loop.call_at(self.deadline, self._time_out)
-
-    def _time_out(self) -> None:
-        if self._latest is None:
-            self.fail(failures.timed_out(self.sent, self.hop.timeout))
-        else:
-            self.fail(Transient("cut body", "the compressed stream ends early"))
+        if self._line is not None:
+            self._line.mind(self.deadline)

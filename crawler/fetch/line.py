@@ -4,19 +4,24 @@ import asyncio
 import errno
 import os
 import socket
+from math import inf
 from typing import Protocol, cast
 
 
 class Receiver(Protocol):
     """An exchange, as its connection sees it."""
 
+    deadline: float  # by the loop's clock
+
     def received(self, data: bytes) -> None: ...
 
     def hung_up(self, error: Exception | None) -> None: ...
 
+    def time_is_up(self) -> None: ...
+
 
 class Line(asyncio.Protocol):
-    """Gives a connection's bytes to the exchange that it carries, as they arrive."""
+    """Gives a connection's bytes to the exchange that it carries, and keeps its time."""
 
     transport: asyncio.Transport
 
@@ -24,10 +29,37 @@ class Line(asyncio.Protocol):
         self.used = False
         self.address: str | None = None  # the server's
         self._exchange: Receiver | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._set_for = inf
 
     def carry(self, exchange: Receiver | None) -> None:
         self._exchange = exchange
         self.used = True
+
+    def mind(self, deadline: float) -> None:
+        """Nearly all answers come in time, so one timer serves many. It is only ever set sooner."""
+        if deadline < self._set_for:
+            self._stop_timer()
+            self._set_for = deadline
+            self._timer = asyncio.get_running_loop().call_at(deadline, self._check_time)
+
+    def _check_time(self) -> None:
+        reached = self._set_for
+        self._stop_timer()
+        if self._exchange is None:
+            return
+        if self._exchange.deadline <= reached:
+            self._exchange.time_is_up()
+        else:
+            self.mind(self._exchange.deadline)
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None
+        self._set_for = inf
+
+    # What the event loop reports
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -50,5 +82,6 @@ class Line(asyncio.Protocol):
         self._exchange.hung_up(OSError(number, os.strerror(number)) if was_reset else None)
 
     def connection_lost(self, error: Exception | None) -> None:
+        self._stop_timer()
         if self._exchange is not None:
             self._exchange.hung_up(error)

@@ -159,7 +159,7 @@ def _attaching(base: type[Connector]) -> type[Connector]:
             except BaseException:
                 connection.close()
                 raise
-            timeout.reschedule(None)  # the exchange now keeps the time, and may extend it
+            timeout.reschedule(None)  # the line now keeps the time, which may be extended
             return connection
 
     return Attaching

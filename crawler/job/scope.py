@@ -35,7 +35,7 @@ _SESSION_IN_PATH = re.compile(r"(?i:;jsessionid=)[^/;]*|/\(S\([a-z0-5]{24}\)\)(?
 
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
 # A reference that means the same on every page of a folder, unlike "?page=2" or "http:?page=2".
-_SAME_ACROSS_FOLDER = re.compile(r"https?://|[\w./~%-][^:]*$")
+_SAME_ACROSS_FOLDER = re.compile(r"https?://|mailto:|tel:|javascript:|[\w./~%-][^:]*$")
 _MOST_REMEMBERED = 50_000
 
 
@@ -62,7 +62,7 @@ class _RecentLinks:
             self._size += 1 + len(reference) // 100
             if _SAME_ACROSS_FOLDER.match(reference):
                 known.add(reference)
-            url = urls.resolve(reference, base)
+            url = urls.resolve(reference, base) if reference else base
             if url and url not in self._urls:
                 self._urls.add(url)
                 new.append(url)

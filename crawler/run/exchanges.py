@@ -1,6 +1,6 @@
 """The cycle between a worker and the store.
 
-About every 50 ms, the journal's batch goes to the store, and hosts and URLs come back. That happens
+Ten times a second, the journal's batch goes to the store, and hosts and URLs come back. That happens
 on a thread, so fetching goes on meanwhile. Each exchange also renews the worker's leases.
 """
 
@@ -25,8 +25,7 @@ from crawler.support import clock
 
 T = TypeVar("T")
 
-_BUSY_INTERVAL = 0.05
-_FLEET_INTERVAL = 0.1  # busy or not, since another worker may be waiting for a host
+_BUSY_INTERVAL = 0.1
 _IDLE_INTERVAL = 0.25
 _REVIVAL_INTERVAL = 0.5
 log = logging.getLogger("crawler")
@@ -101,9 +100,8 @@ class Exchanges:
             await journal.alarm.wait()
 
     def _interval(self) -> float:
-        busy = self._journal.under_way or self._frontier.is_stirring
-        if self._member.peers:
-            return _FLEET_INTERVAL
+        # In a fleet there is always a hurry, since another worker may be waiting for a host.
+        busy = self._journal.under_way or self._frontier.is_stirring or self._member.peers
         return _BUSY_INTERVAL if busy else _IDLE_INTERVAL
 
     async def _exchange(self, last: bool) -> None:

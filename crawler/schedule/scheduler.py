@@ -26,7 +26,7 @@ from crawler.support.trail import Trail
 
 _MOST_HELD = 1000  # URLs that are set aside one by one, before their whole host is
 _HOSTS_IN_A_ROW = 128  # before the event loop gets a turn
-_QUICK_GAP = 0.05  # a host that is due this soon would have to wait for the next commit
+_QUICK_GAP = 0.1  # a host that is due this soon would have to wait for the next commit
 
 Task = asyncio.Task[None]
 

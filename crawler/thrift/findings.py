@@ -150,7 +150,9 @@ class Examiner:
             return Finding.NOINDEX if noindex else Finding.COPY
         if not page.is_html:
             return Finding.NOINDEX if noindex else self._examine_other(host, page, place)
-        if not (learned.wary or noindex) and _needs_no_reading(place, self._is_broad):
+        must_read = learned.wary or noindex or not _needs_no_reading(place, self._is_broad)
+        learned.note_need_to_read(must_read)
+        if not must_read:
             return Finding.CONTENT
         is_after_restart = place.pattern.glimpse.reader not in (0, self._name)
         reading = _AN_ARTICLE

@@ -59,6 +59,7 @@ class Learned(Struct, omit_defaults=True):
     wary: bool = False  # some pattern has had a dry run
     has_real_pages: bool = False  # some pattern is proven
     indexed: bool = False  # the host has a page without noindex, so that word means something
+    goes_unread: bool = False  # its last page needed no reading
     known_to: str = ""  # the run that has the host's originals in memory
     doubted_in: str = ""  # the last run that visited its pages again
 
@@ -87,6 +88,9 @@ class Learned(Struct, omit_defaults=True):
         """Gives how many of the pattern's URLs are put off now."""
         place.pattern.put_off += 1
         return place.pattern.put_off
+
+    def note_need_to_read(self, needed: bool) -> None:
+        self.goes_unread = not needed
 
     def note_indexed(self) -> None:
         self.indexed = True

@@ -20,7 +20,6 @@ from crawler.outputs.downloads import Download
 from crawler.pages.page import Page
 from crawler.schedule.host import Host
 from crawler.schedule.turns import Turn
-from crawler.thrift import findings
 from crawler.work import verdicts
 from crawler.work.calls import Call, Calls
 from crawler.work.following import Following
@@ -105,7 +104,7 @@ class Handling:
         """
         page = self._page(turn, queued, response)
         if page.is_html:
-            await self._parse_in_step(page)
+            await self._parse_in_step(turn.host, page)
         outcome = verdicts.of_answer(queued, response, download)
         if purpose := self._job.agent.purpose:
             verdicts.heed_purpose(purpose, page, outcome)
@@ -134,16 +133,14 @@ class Handling:
             markdown=self._job.markdown,
         )
 
-    async def _parse_in_step(self, page: Page) -> None:
+    async def _parse_in_step(self, host: Host, page: Page) -> None:
         """Pages that arrive together are parsed back to back, while the CPU's cache is warm."""
-        if self._only_skims and findings.is_file(page):  # thrift reads other pages closely
-            await asyncio.sleep(0)
+        if self._only_skims and not self._thrift.is_likely_to_read(host, page):
             page.skim()
             await asyncio.sleep(0)
         elif len(page.body) < _SMALL_PAGE and self._in_step < _MOST_IN_STEP:
             self._in_step += 1
             try:
-                await asyncio.sleep(0)
                 _ = page.html
                 await asyncio.sleep(0)
             finally:

@@ -64,6 +64,10 @@ class Thrift:
             return None
         return Outcome(queued, Fate.SKIPPED, PASSED_OVER, decision.reason, pattern=decision.pattern)
 
+    def is_likely_to_read(self, host: Host, page: Page) -> bool:
+        """Whether `learn` will probably look at the page's tree. A wrong guess only costs time."""
+        return not (_learned(host).goes_unread or findings.is_file(page))
+
     async def recognise(self, host: Host, queued: QueuedUrl, page: Page) -> None:
         """Set `page.duplicate_of`. Call it before any of the user's code sees the page."""
         if page.status in MISSING:
