@@ -198,7 +198,9 @@ class Examiner:
         some_cut = all_cut | {line: " ".join(words_of(line)) for line in met}
         new_lines = [all_cut[line] for line in unmet if all_cut[line] and is_new(all_cut[line])]
         gist = checksum(map(all_cut.__getitem__, written))
-        gists = {gist, checksum(map(some_cut.__getitem__, written))}
+        gists = {gist}
+        if some_cut != all_cut:
+            gists.add(checksum(map(some_cut.__getitem__, written)))
         new_gists = set(filter(is_new, gists))
         new_wording = [each for each in wording(new_lines) if is_new(("wording", each))]
         is_rich = sum(map(len, new_lines)) >= _MUCH_TEXT
