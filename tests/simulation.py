@@ -46,7 +46,7 @@ class _Clock(selectors.SelectSelector):
         return []
 
 
-class _Loop(asyncio.SelectorEventLoop):
+class FakeTimeLoop(asyncio.SelectorEventLoop):
     def __init__(self, chance):
         self.clock = _Clock()
         self._chance = chance
@@ -124,7 +124,7 @@ class World:
         self.site = site
         self.most_at_once = 0
         self._at_once = 0
-        self._loop = _Loop(self.chance)
+        self._loop = FakeTimeLoop(self.chance)
         world = self
 
         class Located(Addresses):

@@ -4,7 +4,6 @@ import asyncio
 import socket
 import ssl
 import zlib
-from contextlib import asynccontextmanager
 
 import pytest
 import trustme
@@ -18,7 +17,7 @@ from crawler.fetch import network
 from crawler.fetch.decoding import Decoder
 from crawler.fetch.http1 import Reader
 from crawler.fetch.transport import Hop
-from crawler.job.model import Job, Network, Site
+from crawler.job.model import Job, Site
 from crawler.model.request import Request
 from crawler.model.response import SMALL_ONLY, Intake
 
@@ -33,32 +32,15 @@ from wires import (
     OK,
     REGULAR,
     RESET,
+    WHOLE,
     ZIPPED,
     length,
+    sending,
     serving,
     wire,
 )
 
 pytest_plugins = ["mocks"]
-
-WHOLE = Intake(1_000_000)
-
-
-@asynccontextmanager
-async def sending(sites=None, idle_sockets=10, **settings):
-    """A function that sends one hop over a new transport."""
-    job = Job(network=Network(resolve={"*.test": "127.0.0.1"}, **settings), sites=sites or {})
-    _, transport = network.open_network(job, lambda host: True, idle_sockets)
-
-    async def send(url, intake=WHOLE, timeout=10, headers=(), **request):
-        headers = CIMultiDict(headers)
-        hop = Hop(url, Request(**request), headers, timeout, 0, lambda: None, lambda _: intake)
-        return await transport.send(hop)
-
-    try:
-        yield send
-    finally:
-        await transport.close()
 
 
 @pytest.mark.parametrize("case", REGULAR | ODD)

@@ -8,8 +8,14 @@ import zlib
 from contextlib import asynccontextmanager, suppress
 
 import brotli
+from multidict import CIMultiDict
 
+from crawler.fetch import network
 from crawler.fetch.decoding import zstd
+from crawler.fetch.transport import Hop
+from crawler.job.model import Job, Network
+from crawler.model.request import Request
+from crawler.model.response import Intake
 
 BODY = b"<title>tea</title><p>" + b"".join(b"leaf %d " % number for number in range(300)) + b"END"
 OK = b"HTTP/1.1 200 OK"
@@ -148,3 +154,23 @@ async def serving(routes, tls=None):
         finally:
             for writer in server.writers:
                 writer.transport.abort()
+
+
+WHOLE = Intake(1_000_000)
+
+
+@asynccontextmanager
+async def sending(sites=None, idle_sockets=10, **settings):
+    """A function that sends one hop over a new transport."""
+    job = Job(network=Network(resolve={"*.test": "127.0.0.1"}, **settings), sites=sites or {})
+    _, transport = network.open_network(job, lambda host: True, idle_sockets)
+
+    async def send(url, intake=WHOLE, timeout=10, headers=(), **request):
+        headers = CIMultiDict(headers)
+        hop = Hop(url, Request(**request), headers, timeout, 0, lambda: None, lambda _: intake)
+        return await transport.send(hop)
+
+    try:
+        yield send
+    finally:
+        await transport.close()

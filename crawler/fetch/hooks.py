@@ -184,7 +184,7 @@ class Hooks:
         before = headers.copy()
         token = _current.set(call)
         try:
-            async with clock.budget(self._job.limits.handler_seconds):
+            async with clock.Budget(self._job.limits.handler_seconds):
                 for hook in hooks:
                     await self._call(hook.function, outgoing)
             _check(headers, before)

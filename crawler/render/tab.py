@@ -59,7 +59,7 @@ class Tab:
     @asynccontextmanager
     async def budget(self, seconds: float) -> AsyncIterator[asyncio.Timeout]:
         """A time limit that stands still while one of the tab's requests waits for its turn."""
-        async with clock.budget(seconds) as timeout:
+        async with clock.Budget(seconds) as timeout:
             self._traffic.charge_to_caller()
             yield timeout
 

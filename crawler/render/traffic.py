@@ -215,7 +215,7 @@ class Traffic:
         events = _Events(self._job.limits.body_bytes)
         try:
             with suppress(TimeoutError):
-                async with clock.budget(patience):
+                async with clock.Budget(patience):
                     fetch = self._client.fetch(url, request, choose=events.choose)
                     fetching = asyncio.create_task(fetch)
                     await asyncio.wait([fetching])

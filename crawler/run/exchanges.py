@@ -1,7 +1,7 @@
 """The cycle between a worker and the store.
 
-Ten times a second, the journal's batch goes to the store, and hosts and URLs come back. That happens
-on a thread, so fetching goes on meanwhile. Each exchange also renews the worker's leases.
+Ten times a second, the journal's batch goes to the store, and hosts and URLs come back. That
+happens on a thread, so fetching goes on meanwhile. Each exchange also renews the worker's leases.
 """
 
 import asyncio

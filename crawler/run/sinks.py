@@ -71,7 +71,7 @@ class Sink:
         """Whether the function took the batch. Raises SinkFailed if it is to get no further try."""
         seconds = self._job.limits.handler_seconds
         try:
-            async with clock.budget(seconds) as timeout:
+            async with clock.Budget(seconds) as timeout:
                 await self._calls.call(self._function, changes)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if is_cancellation(error):

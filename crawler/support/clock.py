@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 _EPOCH = time.time() - time.monotonic()
 
@@ -14,17 +15,30 @@ def now() -> float:
     return time.monotonic() + _EPOCH
 
 
-class _Budget:
-    def __init__(self, timeout: asyncio.Timeout) -> None:
-        self._timeout = timeout
+class Budget:
+    """Like `asyncio.timeout`, but it stands still inside `off_budget`."""
+
+    def __init__(self, seconds: float) -> None:
+        self._timeout = asyncio.timeout(seconds)
         self._waiting = 0
         self._left = 0.0
-        self.open = True
+        self._is_open = False
+
+    def __aenter__(self) -> Awaitable[asyncio.Timeout]:
+        self._is_open = True
+        self._token = _budgets.set((*_budgets.get(), self))
+        return self._timeout.__aenter__()
+
+    def __aexit__(self, *ending: Any) -> Awaitable[None]:
+        self._is_open = False
+        _budgets.reset(self._token)
+        return self._timeout.__aexit__(*ending)
 
     def change(self, waiting: int) -> None:
+        """Count waits that begin or end. The time runs while there is none."""
         before = self._waiting
         self._waiting += waiting
-        if not self.open or self._timeout.expired():
+        if not self._is_open or self._timeout.expired():
             return
         loop_time = asyncio.get_running_loop().time()
         if not before:
@@ -34,20 +48,7 @@ class _Budget:
             self._timeout.reschedule(loop_time + self._left)
 
 
-_budgets: ContextVar[tuple[_Budget, ...]] = ContextVar("budgets", default=())
-
-
-@asynccontextmanager
-async def budget(seconds: float) -> AsyncIterator[asyncio.Timeout]:
-    """Like `asyncio.timeout`, but it stands still inside `off_budget`."""
-    async with asyncio.timeout(seconds) as timeout:
-        ours = _Budget(timeout)
-        token = _budgets.set((*_budgets.get(), ours))
-        try:
-            yield timeout
-        finally:
-            ours.open = False
-            _budgets.reset(token)
+_budgets: ContextVar[tuple[Budget, ...]] = ContextVar("budgets", default=())
 
 
 @contextmanager

@@ -90,7 +90,7 @@ class Calls:
         a broken state, and the cancellation of the run.
         """
         seconds = self._job.limits.handler_seconds
-        budget = page.tab.budget if page.tab else clock.budget
+        budget = page.tab.budget if page.tab else clock.Budget
         try:
             async with budget(seconds) as timeout:
                 return await work()

@@ -69,7 +69,7 @@ class Failures:
         failure = Failure(queued.url, outcome.kind, outcome.reason, error, queued.request.data)
         for hook in self._hooks.on_error:
             try:
-                async with clock.budget(self._job.limits.handler_seconds):
+                async with clock.Budget(self._job.limits.handler_seconds):
                     with Call():
                         await self._calls.call(hook, failure)
             except (StateError, HandlersHang):

@@ -32,9 +32,6 @@ if TYPE_CHECKING:
     from crawler.render.browser import Renderer
     from crawler.work.linking import Linking
 
-_SMALL_PAGE = 32_000  # bytes
-_MOST_IN_STEP = 64  # their trees are in memory together
-
 
 class Handling:
     """Reads final answers, any number at once. It stores nothing: all is in the outcome."""
@@ -66,7 +63,6 @@ class Handling:
         self._is_plain = not (hooks or job.extract)  # so each page gives the default record
         reads_trees = linking or job.output.markdown or job.files.match or job.render.match
         self._only_skims = self._is_plain and not reads_trees
-        self._in_step = 0
 
     def wants_body(self, head: Response, request: Request) -> bool:
         """Whether a body is worth downloading even if it is large."""
@@ -103,8 +99,9 @@ class Handling:
         FetchError for the browser or for a handler's own request.
         """
         page = self._page(turn, queued, response)
-        if page.is_html:
-            await self._parse_in_step(turn.host, page)
+        if self._only_skims and page.is_html and not self._thrift.will_read(turn.host, page):
+            page.skim()
+            await asyncio.sleep(0)  # so pages are parsed back to back, in a warm cache
         outcome = verdicts.of_answer(queued, response, download)
         if purpose := self._job.agent.purpose:
             verdicts.heed_purpose(purpose, page, outcome)
@@ -132,19 +129,6 @@ class Handling:
             file_name=self._following.file_name,
             markdown=self._job.markdown,
         )
-
-    async def _parse_in_step(self, host: Host, page: Page) -> None:
-        """Pages that arrive together are parsed back to back, while the CPU's cache is warm."""
-        if self._only_skims and not self._thrift.is_likely_to_read(host, page):
-            page.skim()
-            await asyncio.sleep(0)
-        elif len(page.body) < _SMALL_PAGE and self._in_step < _MOST_IN_STEP:
-            self._in_step += 1
-            try:
-                _ = page.html
-                await asyncio.sleep(0)
-            finally:
-                self._in_step -= 1
 
     def _route_for(self, response: Response, request: Request) -> Route | None:
         """The handler that an answer goes to. A download goes only to a route that it names."""

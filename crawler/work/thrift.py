@@ -64,7 +64,7 @@ class Thrift:
             return None
         return Outcome(queued, Fate.SKIPPED, PASSED_OVER, decision.reason, pattern=decision.pattern)
 
-    def is_likely_to_read(self, host: Host, page: Page) -> bool:
+    def will_read(self, host: Host, page: Page) -> bool:
         """Whether `learn` will probably look at the page's tree. A wrong guess only costs time."""
         return not (_learned(host).goes_unread or findings.is_file(page))
 
