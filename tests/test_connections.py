@@ -147,7 +147,7 @@ def test_a_urls_port(url, port):
 
 
 def test_a_crawl_with_no_proxy_does_not_import_aiohttp(serve):
-    site = serve({"/": "<title>tea</title>"})
+    site = serve()
     code = f"""import sys, crawler
 print(crawler.Crawler({site.url("/")!r}, delay=0).run().count("done"), "aiohttp" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1 False\n"
