@@ -12,7 +12,7 @@ from crawler.outputs.links import Ending, judge, judged
 from crawler.store import links, on_demand, troubles
 from crawler.store.database import Database
 from crawler.store.links import Stored, Target
-from crawler.store.troubles import Fated
+from crawler.store.queries import UrlFacts
 
 MOST_URLS = 1000  # in one list
 _MOST_PLACES = 20_000  # over all the URLs of a list. Past that, each still gets a few
@@ -97,7 +97,7 @@ def findings_of(db: Database) -> Findings:
     return findings
 
 
-def failures(db: Database) -> Iterator[Fated]:
+def failures(db: Database) -> Iterator[UrlFacts]:
     after = 0
     while step := troubles.failed(db, after):
         yield from step
@@ -127,7 +127,7 @@ def _note(findings: Findings, link: Stored, ending: Ending) -> None:
             findings.doubtful.add(*entry)
 
 
-def _note_failure(findings: Findings, url: Fated) -> None:
+def _note_failure(findings: Findings, url: UrlFacts) -> None:
     ending = judge(Target(url.id, url.url, url.fate, url.kind, url.reason, url.status))
     page, linked = troubles.first_link_to(url)
     if page and ending.verdict == "broken" and url.fate != Fate.SITEMAP:

@@ -16,8 +16,7 @@ from crawler.job.model import Job
 from crawler.model.fate import Fate
 from crawler.store import links, queries, troubles
 from crawler.store.database import Database
-from crawler.store.queries import HostFacts
-from crawler.store.troubles import Fated
+from crawler.store.queries import HostFacts, UrlFacts
 from crawler.support.text import counted, duration, printable, shorten
 
 SIGNATURE = '<meta name="generator" content="polite-crawler">'
@@ -207,7 +206,7 @@ def _orphans(write: _Writer, db: Database) -> str:
 def _failures(write: _Writer, db: Database) -> str:
     """Every URL in trouble, whether or not a link leads to it."""
     counts: Counter[tuple[str, str]] = Counter()
-    shown: dict[str, list[Fated]] = {"Sitemaps": [], "URLs": []}
+    shown: dict[str, list[UrlFacts]] = {"Sitemaps": [], "URLs": []}
     totals: Counter[str] = Counter()
     for url in failures(db):
         counts[url.fate, url.kind] += 1

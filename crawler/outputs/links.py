@@ -17,6 +17,7 @@ from crawler.schedule.robots_cache import UNREADABLE
 from crawler.store import links, on_demand, troubles
 from crawler.store.database import Database
 from crawler.store.links import Stored, Target
+from crawler.store.queries import UrlFacts
 
 Verdict = Literal["ok", "broken", "unchecked"]
 
@@ -198,7 +199,7 @@ class UrlTable(_Whole):
 
 
 def _url_row(
-    url: troubles.Fated, hide: Callable[[str], str], in_url: Callable[[str], str]
+    url: UrlFacts, hide: Callable[[str], str], in_url: Callable[[str], str]
 ) -> tuple[Any, ...]:
     return (
         in_url(url.url),

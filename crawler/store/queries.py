@@ -10,7 +10,7 @@ from crawler.store.database import Database, Row
 
 
 class UrlFacts(NamedTuple):
-    """What `why` tells of a URL."""
+    """A URL with its fate, and the page that first led to it."""
 
     id: int
     url: str
@@ -19,8 +19,10 @@ class UrlFacts(NamedTuple):
     reason: str
     status: int | None
     depth: int
-    parent: int | None
     settled_at: float | None
+    parent: int | None
+    found_on: str | None  # the parent's URL
+    request: str | None
 
 
 class HostFacts(NamedTuple):
@@ -38,7 +40,8 @@ class HostFacts(NamedTuple):
     least_gap: float | None
 
 
-_URL = ", ".join(UrlFacts._fields)
+_URL_FACTS = """SELECT id, url, fate, kind, reason, status, depth, settled_at, parent,
+                       (SELECT p.url FROM urls p WHERE p.id = u.parent), plan FROM urls u"""
 _IN_TROUBLE = "fate IN ('failed', 'held')"  # in these words, it selects an index
 _RECENT_URLS = 200_000
 
@@ -148,7 +151,7 @@ def robots_body(db: Database, origin: str) -> str | None:
     return body
 
 
-# One URL
+# URLs
 
 
 def url_by_key(db: Database, host: str, key: int) -> UrlFacts | None:
@@ -167,8 +170,12 @@ def url_with_a_body(db: Database, host: str, url: str) -> UrlFacts | None:
 
 
 def _one_url(db: Database, condition: str, *params: Any) -> UrlFacts | None:
-    rows = db.execute(f"SELECT {_URL} FROM urls WHERE {condition} LIMIT 1", *params)
-    return UrlFacts(*rows[0]) if rows else None
+    found = urls_where(db, f"{condition} LIMIT 1", *params)
+    return found[0] if found else None
+
+
+def urls_where(db: Database, condition: str, *params: Any) -> list[UrlFacts]:
+    return [UrlFacts(*row) for row in db.execute(f"{_URL_FACTS} WHERE {condition}", *params)]
 
 
 def attempts(db: Database, url_id: int) -> Sequence[Row]:

@@ -1,54 +1,34 @@
 """URLs by fate, and what went wrong, for the report and for exports. These read all of urls."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from crawler.model.fate import Fate
 from crawler.model.request import read_request
 from crawler.store.database import Database, Rows
+from crawler.store.queries import UrlFacts, urls_where
 
 _STEP = 5000
-_FATED = """SELECT u.id, u.url, u.fate, u.kind, u.reason, u.status, u.depth, u.settled_at,
-                   u.parent, p.url, u.plan
-            FROM urls u LEFT JOIN urls p ON p.id = u.parent"""
 # A page that is gone has failed too, and so has a sitemap or a check that has a kind.
-_FAILED = """(u.fate IN ('failed', 'held', 'gone')
-              OR u.fate IN ('sitemap', 'checked') AND u.kind <> '')"""
+_FAILED = """(fate IN ('failed', 'held', 'gone')
+              OR fate IN ('sitemap', 'checked') AND kind <> '')"""
 
 
-class Fated(NamedTuple):
-    """A URL with its fate, and the page that first led to it."""
-
-    id: int
-    url: str
-    fate: str
-    kind: str
-    reason: str
-    status: int | None
-    depth: int
-    settled_at: float | None
-    parent: int | None
-    found_on: str | None  # the URL that first led to it
-    request: str | None
-
-
-def with_fates(db: Database, fates: Sequence[Fate], after: int) -> list[Fated]:
+def with_fates(db: Database, fates: Sequence[Fate], after: int) -> list[UrlFacts]:
     """The next URLs past an id that have one of these fates."""
     among = ", ".join(f"'{fate}'" for fate in fates)
-    return _step(db, f"u.fate IN ({among})", after)
+    return _step(db, f"fate IN ({among})", after)
 
 
-def failed(db: Database, after: int) -> list[Fated]:
+def failed(db: Database, after: int) -> list[UrlFacts]:
     """The next URLs past an id that ended in trouble of any kind."""
     return _step(db, _FAILED, after)
 
 
-def _step(db: Database, condition: str, after: int) -> list[Fated]:
-    sql = f"{_FATED} WHERE u.id > ? AND {condition} ORDER BY u.id LIMIT {_STEP}"
-    return [Fated(*row) for row in db.execute(sql, after)]
+def _step(db: Database, condition: str, after: int) -> list[UrlFacts]:
+    return urls_where(db, f"id > ? AND {condition} ORDER BY id LIMIT {_STEP}", after)
 
 
-def first_link_to(url: Fated) -> tuple[str | None, str]:
+def first_link_to(url: UrlFacts) -> tuple[str | None, str]:
     """The page on which a URL was first found, and the URL that it was found as.
 
     The two URLs differ after a redirect. A seed has no such page.
