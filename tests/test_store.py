@@ -150,7 +150,7 @@ def test_a_deadlock_is_retried_and_loses_nothing(pair):
     other.start()
     pair[0].write(bump_both, "a", "b")
     other.join()
-    assert len(tries) >= 3  # a retry may meet the other transaction once more
+    assert len(tries) >= 3  # on a slow machine, a retry may still meet the other transaction
     assert pair[0].read(lambda db: [db.get("a"), db.get("b")]) == ["2", "2"]
 
 

@@ -12,6 +12,7 @@ Rows travel in bulk as one JSON parameter, which costs one statement and one rel
 """
 
 import logging
+import random
 import re
 import threading
 import time
@@ -30,6 +31,7 @@ T = TypeVar("T")
 Row = tuple[Any, ...]
 Rows = Sequence[Row]
 _SHORTEST_PATIENCE = 30.0
+_AFTER_COLLISION = (0.05, 0.15)  # seconds
 log = logging.getLogger("crawler")
 
 
@@ -201,7 +203,7 @@ class Database(ABC):
                 with self._turn:
                     return self._attempt(access, work)
             except Collided:
-                continue
+                time.sleep(random.uniform(*_AFTER_COLLISION))  # so that the winner can finish
             except Interrupted as error:
                 if lost_at is None:
                     lost_at = time.monotonic()
