@@ -84,7 +84,7 @@ class Scope:
         self.files = Patterns(job.files.match)
         self._exclude = Patterns(job.scope.exclude)
         self._exhaustive = job.scope.exhaustive
-        self._requisites = job.scope.requisites
+        self.takes_requisites = job.scope.requisites
         self._hosts = {host for host in job.scope.hosts if "*" not in host}
         self._host_globs = [glob(host) for host in job.scope.hosts if "*" in host]
         self._deaf_to_nofollow = {host for host, site in job.sites.items() if not site.nofollow}
@@ -229,7 +229,11 @@ class Scope:
         if self._exclude and (pattern := self._exclude.match(url)):
             return "scope.exclude", f"it matches {pattern!r} in scope.exclude"
         if request.kind == "requisite":  # it comes with its page, wherever it is
-            return None if self._requisites else ("scope.requisites", "only a page's look needs it")
+            return (
+                None
+                if self.takes_requisites
+                else ("scope.requisites", "only a page's look needs it")
+            )
         if request.kind == "check":
             return None if self.checks_links else ("scope.check_external", "it is on another host")
         if request.kind == "page" and self.include and not self.include.match(url):

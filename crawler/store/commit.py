@@ -92,7 +92,7 @@ def _changed_requests(db: Database, outcomes: list[Outcome]) -> Rows:
 
 
 def _still_wanted(outcomes: list[Outcome], changed: Rows) -> list[Outcome]:
-    """A URL that was given a route while it was being fetched stays queued for that route."""
+    """A URL that was wanted for more while it was being fetched stays queued for that."""
     requests = {url_id: read_request(stored) for url_id, stored in changed}
     if not requests:
         return outcomes
@@ -100,12 +100,16 @@ def _still_wanted(outcomes: list[Outcome], changed: Rows) -> list[Outcome]:
         outcome
         for outcome in outcomes
         if outcome.queued.id not in requests
-        or not (requests[outcome.queued.id].routed or _was_passed_over(outcome))
+        or not (requests[outcome.queued.id].routed or _gave_no_page(outcome))
     ]
 
 
-def _was_passed_over(outcome: Outcome) -> bool:
-    return outcome.fate == Fate.SKIPPED or outcome.rank is not None
+def _gave_no_page(outcome: Outcome) -> bool:
+    """It was passed over, put off, or fetched only for another page's sake."""
+    if outcome.fate in (Fate.SKIPPED, Fate.REQUISITE):
+        return True
+    was_requisite = outcome.queued.request.kind == "requisite"
+    return outcome.rank is not None or (was_requisite and outcome.fate == Fate.REDIRECTED)
 
 
 def _store_extras(db: Database, extras: list[Extra]) -> None:

@@ -102,7 +102,10 @@ class Queue:
         )
         revivals = thrift.ask_revivals(self._db, links)
         thrift.revive(self._db, links, revivals, self.tallies.count)
-        self._repeat([link for link in links if link.request and link.fate == Fate.QUEUED])
+        wanted = [link for link in links if link.fate == Fate.QUEUED]
+        if not self._scope.takes_requisites:  # then no plain link can be news to a known URL
+            wanted = [link for link in wanted if link.request]
+        self._repeat(wanted)
         for group in groups:
             self.tallies.count(*group)
         if self._scope.depth is not None:
@@ -121,9 +124,10 @@ class Queue:
         for n, *row in self._db.bulk("n BIGINT, host TEXT, key BIGINT", keys, sql):
             link = links[n]
             known = Known(*row)
-            # Of a page's links to one URL, the first counts.
+            # Of a page's requests for one URL, the first counts.
             counts = known.id not in repeated and (known.id, link.parent) not in sources
-            sources.add((known.id, link.parent))
+            if link.request:
+                sources.add((known.id, link.parent))
             if counts and must_go_again(known, link):
                 repeated.add(known.id)
                 self._give_request(known.id, link)
@@ -134,7 +138,8 @@ class Queue:
         self._count_again("id = ?", url_id)
         sql = f"""UPDATE urls SET {_AFRESH}, plan = ?, rank = ?, etag = NULL, modified = NULL
                   WHERE id = ?"""
-        self._db.execute(sql, link.request, link.rank, url_id)
+        # A plain request is written out too, so that a visit under way is seen to be out of date.
+        self._db.execute(sql, link.request or "{}", link.rank, url_id)
 
     # Settling
 

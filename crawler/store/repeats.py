@@ -1,4 +1,4 @@
-"""A URL is requested once. These are the exceptions, for a link that comes with a request."""
+"""A URL is requested once. These are the exceptions."""
 
 from typing import NamedTuple
 
@@ -27,6 +27,9 @@ def must_go_again(known: Known, link: Link) -> bool:
         return False
     old = read_request(known.request)
     new = read_request(link.request)
+    if link.request is None:
+        # A picture that is also linked to is a page. One that was read as a page needs no more.
+        return old.kind == "requisite" and known.fate not in (Fate.DONE, Fate.FAILED)
     # Sites redirect to the same URL in order to set a cookie.
     bounce = link.url in new.chain and known.fate == Fate.REDIRECTED
     if new.kind in _ASIDE:

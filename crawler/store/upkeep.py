@@ -100,16 +100,19 @@ class Upkeep:
 
     def _rekey(self) -> None:
         """Work out again which URLs are the same. Of those that have become so, the first stays."""
-        sql = """SELECT id, host, key, url, plan, fate, kind FROM urls WHERE id > ? AND id <= ?
-                 AND (url LIKE ? OR url LIKE ? OR url LIKE ?) ORDER BY id"""
+        sql = """SELECT id, host, key, url, plan, fate, kind, digest FROM urls
+                 WHERE id > ? AND id <= ? AND (url LIKE ? OR url LIKE ? OR url LIKE ?)
+                 ORDER BY id"""
 
         def rekey_some(db: Database, after: int) -> None:
             rows = db.execute(sql, after, after + _STEP, "%?%", "%;%", "%(S(%")
             with changing(db, self._scope) as queue:
-                for url_id, host, old_key, url, request, fate, kind in rows:
+                for url_id, host, old_key, url, request, fate, kind, content in rows:
                     key = self._scope.key(url, read_request(request))
                     if key != old_key or kind == DUPLICATE:
-                        _give_key(db, queue, url_id, host, key, fate, kind)
+                        # One that has been fetched has records, which must be kept current.
+                        is_spare = fate in (Fate.QUEUED, Fate.SKIPPED) and content is None
+                        _give_key(db, queue, url_id, host, key, kind, is_spare)
 
         for after in self._steps():
             self._db.write(rekey_some, after)
@@ -125,7 +128,7 @@ class Upkeep:
 
 
 def _give_key(
-    db: Database, queue: Queue, url_id: int, host: str, key: int, fate: str, kind: str
+    db: Database, queue: Queue, url_id: int, host: str, key: int, kind: str, is_spare: bool
 ) -> None:
     twin = db.value(
         "SELECT url FROM urls WHERE host = ? AND key = ? AND id <> ?", host, key, url_id
@@ -134,6 +137,6 @@ def _give_key(
         db.execute("UPDATE urls SET key = ? WHERE id = ?", key, url_id)
         if kind == DUPLICATE:
             queue.rejudge("id = ?", url_id)
-    elif fate in (Fate.QUEUED, Fate.SKIPPED):
+    elif is_spare:
         reason = f"less its ignored parameters, it is the same as {twin}"
         queue.give_fate(url_id, Fate.SKIPPED, DUPLICATE, reason)
