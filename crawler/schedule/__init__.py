@@ -4,6 +4,7 @@ Nothing is sent without a `Turn`, and only this package makes one. It owns all t
 about a host. It opens no socket and runs no SQL, so it can be simulated on a fake clock.
 
 scheduler, turns, robots_cache    dispatch through the gate, a request's reports, and the rules
+scouting, tasks                   finding out addresses and rules, and all that is under way
 frontier, lanes, seats            which host is next, among all and at one address
 host                              what one host does next, made of its `stock` of URLs, its `pace`,
                                   its `health` and its `lease`

@@ -5,11 +5,9 @@ politeness: a task starts when its host is due.
 """
 
 import asyncio
-import contextvars
-from collections.abc import Callable, Coroutine
-from typing import Any, Protocol
+from typing import Protocol
 
-from crawler.errors import Disallowed, FetchError, Refused
+from crawler.errors import Disallowed, Refused
 from crawler.model import urls
 from crawler.model.fate import Fate
 from crawler.model.outcome import GONE, Outcome
@@ -20,6 +18,8 @@ from crawler.schedule.health import Outage
 from crawler.schedule.host import Errand, Host
 from crawler.schedule.ledger import Ledger
 from crawler.schedule.robots_cache import Reader, RobotsCache, Rules
+from crawler.schedule.scouting import Locator, Scouts
+from crawler.schedule.tasks import Task, Tasks
 from crawler.schedule.turns import Turn, Turns
 from crawler.support import clock
 from crawler.support.trail import Trail
@@ -27,8 +27,6 @@ from crawler.support.trail import Trail
 _MOST_HELD = 1000  # URLs that are set aside one by one, before their whole host is
 _HOSTS_IN_A_ROW = 128  # before the event loop gets a turn
 _QUICK_GAP = 0.1  # a host that is due this soon would have to wait for the next commit
-
-Task = asyncio.Task[None]
 
 
 class Worker(Protocol):
@@ -39,14 +37,6 @@ class Worker(Protocol):
     def settle_unsent(self, host: Host, queued: QueuedUrl, rules: Rules) -> Outcome | None: ...
 
     async def tell_of(self, failure: Outcome) -> None: ...
-
-
-class Locator(Protocol):
-    """What finds a host's address."""
-
-    def known(self, host: str) -> str | None: ...
-
-    async def look_up(self, host: str, guarded: bool = True) -> list[str]: ...
 
 
 class Scheduler:
@@ -65,26 +55,22 @@ class Scheduler:
         backlog: int,
     ) -> None:
         """`backlog` is how many fetched pages may be with their handlers at once."""
-        self._loop = asyncio.get_running_loop()
-        self.crash: asyncio.Future[None] = self._loop.create_future()
+        self._tasks = Tasks(on_crash=self._shut)
+        self.crash = self._tasks.crash
+        self._scouts = Scouts(frontier, turns, robots, addresses, client, self._tasks)
         self._frontier = frontier
         self._turns = turns
         self._robots = robots
-        self._addresses = addresses
-        self._client = client
         self._worker = worker
         self._journal = journal
         self._trail = trail
         self._backlog = backlog
-        self._context = contextvars.copy_context()
-        self._tasks: set[Task] = set()
         self._visits: dict[Task, Turn] = {}
         self._tellings: set[Task] = set()  # of failures, to the user's hooks
         self._abandoned: set[Task] = set()
         self._suspect: Task | None = None  # the visit of a page that a process has died over
-        self._witness: Task | None = None
         self._taking_pages = False
-        self._dispatching = self._loop.create_task(self._dispatch_for_ever())
+        self._dispatching = asyncio.create_task(self._dispatch_for_ever())
         self._dispatching.add_done_callback(self.watch)
 
     # For the run
@@ -103,29 +89,17 @@ class Scheduler:
         self._backlog = min(self._backlog, pages)
 
     def get_ready(self, host: Host) -> None:
-        """Look up the rules of a host that has changed hands, while it is resting anyway."""
-        if host.stock.waiting and host.health.answered and not host.reading_rules:
-            origin = urls.origin_of(host.stock.waiting[-1].url)
-            if origin in host.health.served and not self._robots.current(origin, clock.now()):
-                self._find_out(host, self._robots.load(host, origin))
+        """A host has changed hands."""
+        self._scouts.read_rules_ahead(host)
 
     def watch(self, task: Task) -> None:
         """A task that has failed unexpectedly ends the run."""
-        self._tasks.discard(task)
-        error = None if task.cancelled() else task.exception()
-        if error and not self.crash.done():
-            self.crash.set_exception(error)
-            self.crash.exception()  # whoever waits for it raises it, so asyncio need not log it
-            self._shut()
+        self._tasks.watch(task)
 
     def abandon_all(self) -> None:
         """Cancel all that is under way. What it still brings is dropped, as another's to do."""
         self._abandoned |= self._visits.keys()
-        self._cancel_all()
-
-    def _cancel_all(self) -> None:
-        for task in self._tasks:
-            task.cancel()
+        self._tasks.cancel_all()
 
     async def drain(self, seconds: float) -> None:
         """Let the pages under way finish."""
@@ -136,12 +110,12 @@ class Scheduler:
     async def close(self) -> None:
         self._shut()
         # A handler may swallow its cancellation, so the wait has an end.
-        await asyncio.wait([self._dispatching, *self._tasks], timeout=0.3)
+        await asyncio.wait([self._dispatching, *self._tasks.running], timeout=0.3)
 
     def _shut(self) -> None:
         self._dispatching.cancel()
         self._turns.alarm.unset()
-        self._cancel_all()
+        self._tasks.cancel_all()
         self._turns.close()
 
     # Dispatch
@@ -157,8 +131,8 @@ class Scheduler:
         frontier = self._frontier
         turns = self._turns
         turns.note_loop_time()
-        if turns.connectivity.wants_witness and self._witness is None:
-            self._witness = self._spawn(self._probe_the_network(), self._after_probing)
+        if turns.connectivity.wants_witness:
+            self._scouts.probe_the_network()
         for _ in range(_HOSTS_IN_A_ROW):
             lanes = turns.lanes(self._wants_pages(), now)
             host = frontier.next_due(now, lanes)
@@ -170,7 +144,7 @@ class Scheduler:
             return True
         turns.alarm.ring_at(frontier.next_time(lanes))
         journal = self._journal
-        if journal.has_outcomes and not (self._tasks and journal.has_room):
+        if journal.has_outcomes and not (self._tasks.running and journal.has_room):
             journal.hurry(idle=True)
         return False
 
@@ -202,14 +176,15 @@ class Scheduler:
         if lost and (isinstance(work, QueuedUrl) or lost.trouble.of_rules):
             self._turn_away(host, work, lost)
             return True
-        if host.address is None and not self._locate(host):
-            return False
+        if host.address is None and not host.lookup_error:  # with that, its turn is only to fail
+            self._scouts.locate(host)
+            return False  # it must first take its place at the address
         if isinstance(work, Errand) and is_hop:
             return self._grant(host, work, origin, None, now)
         rules = self._robots.current(origin, now)
         if rules is None:
             self._frontier.meet(host, origin)
-            self._find_out(host, self._robots.load(host, origin))
+            self._scouts.read_rules(host, origin)
             return False
         if host.pace.heed(origin, rules.delay):
             self._turns.leave_if_far_off(host, now)
@@ -217,7 +192,7 @@ class Scheduler:
         if isinstance(work, Errand):
             return self._grant(host, work, origin, rules, now)
         if rules.lacks_terms:
-            self._read_terms(host, origin, rules)
+            self._scouts.read_terms(host, origin, rules)
             return False
         return self._serve_page(host, work, origin, rules, now)
 
@@ -248,7 +223,7 @@ class Scheduler:
             return True
         host.stock.note_visit(queued)
         turn = self._begin(host, queued, origin, rules, now)
-        task = self._spawn(self._visit(turn, queued), self._after_visit)
+        task = self._tasks.start(self._visit(turn, queued), self._after_visit)
         self._visits[task] = turn
         if queued.suspicion:
             self._suspect = task
@@ -295,7 +270,7 @@ class Scheduler:
             self._record(turn.host, outcome)
 
     def _after_visit(self, task: Task) -> None:
-        self.watch(task)
+        self._tasks.watch(task)
         self._turns.end(self._visits.pop(task))
         self._abandoned.discard(task)
         if task is self._suspect:
@@ -306,7 +281,7 @@ class Scheduler:
         """Record a fate that needed no request."""
         self._record(host, outcome)
         if outcome.fate is Fate.FAILED:
-            telling = self._spawn(self._worker.tell_of(outcome), self.watch)
+            telling = self._tasks.start(self._worker.tell_of(outcome), self.watch)
             self._tellings.add(telling)
             telling.add_done_callback(self._tellings.discard)
 
@@ -314,79 +289,6 @@ class Scheduler:
         self._journal.record(outcome)
         if host.needs_commit() and host.pace.gap < _QUICK_GAP and not host.pace.active:
             self._journal.hurry()
-
-    # Finding out
-
-    def _locate(self, host: Host) -> bool:
-        """Says whether the host can go on: only to fail, if its name was not found.
-
-        A host that is given its address here must first take its place at that address.
-        """
-        if host.lookup_error:
-            return True
-        address = self._addresses.known(host.name)
-        if address:
-            self._frontier.locate(host, address)
-        else:
-            host.await_address(self._spawn_for(host, self._look_up(host), host.await_address))
-        return False
-
-    async def _look_up(self, host: Host) -> None:
-        try:
-            found = await self._addresses.look_up(host.name, guarded=False)
-        except FetchError as error:
-            host.not_found(error)
-        else:
-            self._frontier.locate(host, min(found))
-
-    def _find_out(self, host: Host, loading: Coroutine[Any, Any, None]) -> None:
-        host.await_rules(self._spawn_for(host, loading, host.await_rules))
-
-    def _read_terms(self, host: Host, origin: str, rules: Rules) -> None:
-        loading = self._robots.load_terms(origin, rules)
-        host.await_terms(self._spawn_for(host, loading, host.await_terms))
-
-    async def _probe_the_network(self) -> None:
-        """Ask a witness, ever more slowly, until someone answers or patience runs out."""
-        connectivity = self._turns.connectivity
-        since = clock.now()
-        failures = 0
-        wait: float | None = 0.0
-        while wait is not None:
-            url = f"{connectivity.witness()}/robots.txt"
-            try:
-                await self._client.robots_hop(url, clock.now() + wait)
-            except FetchError:
-                connectivity.witness_failed()
-            if not connectivity.is_down(clock.now()):
-                return
-            failures += 1
-            wait = self._turns.patience.probe_after(failures, since, clock.now())
-
-    def _after_probing(self, task: Task) -> None:
-        self.watch(task)
-        self._witness = None
-        self._turns.alarm.ring()
-
-    # Tasks
-
-    def _spawn_for(
-        self, host: Host, work: Coroutine[Any, Any, None], awaits: Callable[[None], None]
-    ) -> Task:
-        """Start something that a host waits for. `awaits(None)` ends the wait."""
-
-        def after(task: Task) -> None:
-            self.watch(task)
-            awaits(None)
-            self._turns.review(host)
-
-        return self._spawn(work, after)
-
-    def _spawn(self, work: Coroutine[Any, Any, None], after: Callable[[Task], None]) -> Task:
-        task = self._loop.create_task(work, context=self._context.copy())
-        self._tasks.add(task)
-        task.add_done_callback(after)
-        return task
 
 
 def _stop_at_gate(queued: QueuedUrl, rules: Rules) -> Outcome | None:

@@ -68,7 +68,11 @@ def in_handler() -> bool:
 
 
 class Calls:
-    """Calls the user's functions. Raises HandlersHang once too many plain ones never return."""
+    """Calls the user's functions. Raises HandlersHang once too many plain ones never return.
+
+    Handlers, request hooks and sinks each have one of their own. Handlers wait for the other two,
+    so they must not be able to take all of those threads.
+    """
 
     def __init__(self, job: Job) -> None:
         self._job = job
