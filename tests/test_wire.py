@@ -142,6 +142,14 @@ async def test_limits_sizes_and_time(adapter):
     assert 0 < response.seconds < 10
 
 
+async def test_a_closed_port_is_said_to_refuse(adapter):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        async with sending() as send:
+            with pytest.raises(FetchError, match="no connection: Connection refused"):
+                await send(f"http://127.0.0.1:{closed.getsockname()[1]}/")
+
+
 async def test_idle_sockets_stay_within_their_budget(adapter):
     async with serving({}) as server, sending(idle_sockets=2) as send:
         for number in range(10):

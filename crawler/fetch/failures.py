@@ -1,6 +1,7 @@
 """Names for what the operating system and the TLS library raise."""
 
 import errno
+import os
 import ssl
 
 from crawler.errors import CrawlerError, FetchError, StateError, Transient, Unreachable
@@ -22,7 +23,7 @@ def named(error: Exception, host: str, sent: bool, seconds: float) -> CrawlerErr
         return FetchError("bad certificate", tls.explain(error, host))
     if isinstance(error, TimeoutError):
         return timed_out(sent, seconds)
-    cause = getattr(error, "strerror", None) or detail_of(error)
+    cause = _cause_of(error)
     if not sent:
         return Unreachable("no connection", cause or "the server hung up")
     if isinstance(error, OSError):
@@ -34,6 +35,13 @@ def timed_out(sent: bool, seconds: float) -> FetchError:
     if sent:
         return Transient("timeout", f"no whole answer within {seconds:g} s")
     return Unreachable("timeout", f"no connection within {seconds:g} s")
+
+
+def _cause_of(error: Exception) -> str:
+    """The event loop's words for a failed connection give its address, and not what went wrong."""
+    if isinstance(error, OSError) and str(error.strerror).startswith("Connect call failed"):
+        return os.strerror(error.errno or 0)
+    return getattr(error, "strerror", None) or detail_of(error)
 
 
 def detail_of(error: Exception) -> str:
