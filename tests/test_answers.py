@@ -50,6 +50,9 @@ def test_the_last_content_type_wins(values, media_type, charset):
         ('"a";r=0;t=20', '"a";q=100;qu="content-bytes"', (20, 20)),
         ('"a";r=-1;t=9, "b";r=2;t=4', "", (2, 4)),
         ("limit=100, remaining=50, reset=5", "", (0.1, 5)),
+        ('"default";a=50;w=30', '"default";q=100;w=60', (0.6, 30)),
+        ('"5-in-3sec"; r=4; t=3', '"5-in-3sec"; q=5; w=3; pk=:MTJjYTE3YjQ5YWYy:', (0.75, 3)),
+        ("limit=100, remaining=50, reset=1799088792", "", None),
         ('"a";r=10', "", None),
         ('"a";r=1.5;t=2', "", None),
         ('"a";r=1;t=0', "", None),
@@ -59,6 +62,13 @@ def test_the_last_content_type_wins(values, media_type, charset):
 )
 def test_a_rate_limit_is_spread_over_its_time(limit, policy, quota):
     assert head(("RateLimit", limit), ("RateLimit-Policy", policy)).rate_limit == quota
+
+
+async def test_a_quota_that_is_too_long_to_wait_for_is_named_as_the_cause(web):
+    site = "https://rationed.test"  # of its own, since the process remembers the pause
+    web.get(f"{site}/robots.txt", status=404)
+    show(web, f"{site}/", body='<a href="/a">a</a>', headers={"RateLimit": '"day";r=0;t=86400'})
+    assert "RateLimit asks for a pause of 24 h" in str(await run(site))
 
 
 @pytest.mark.parametrize("other", [("Retry-After", "5"), ("Age", "40")])

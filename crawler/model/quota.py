@@ -8,7 +8,8 @@ _LONGEST = 2000  # letters of a header; a longer one is ignored
 _VALUE = r'"(?:[^"\\]|\\.)*"|[^\s,;"]+'
 _PARAMETER = re.compile(rf";\s*([a-z*][a-z0-9_.*-]*)(?:=({_VALUE}))?")
 _ITEM = re.compile(rf"\s*({_VALUE})((?:{_PARAMETER.pattern})*)\s*(?:,|$)")
-_INTEGER = re.compile(r"[0-9]{1,15}")
+_COUNT = re.compile(r"[0-9]{1,15}")
+_SECONDS = re.compile(r"[0-9]{1,9}")  # a longer number is a Unix time, which the draft forbids
 
 _Items = list[tuple[str, dict[str, str]]]
 
@@ -29,9 +30,10 @@ def strictest_quota(limits: str, policies: str) -> Quota | None:
     quotas = []
     for name, parameters in _items(limits):
         policy = by_name.get(name, {})
-        left = parameters.get("r", "")
-        seconds = parameters.get("t", policy.get("w", ""))
-        if not (_INTEGER.fullmatch(left) and _INTEGER.fullmatch(seconds) and int(seconds)):
+        # Later drafts rename r and t to a (available) and w (window).
+        left = parameters.get("r") or parameters.get("a", "")
+        seconds = parameters.get("t") or parameters.get("w") or policy.get("w", "")
+        if not (_COUNT.fullmatch(left) and _SECONDS.fullmatch(seconds) and int(seconds)):
             continue
         counts_requests = policy.get("qu", '"requests"') == '"requests"'
         if counts_requests or int(left) == 0:

@@ -103,12 +103,14 @@ class Pace:
         if self.asked > self.longest_wait:
             asked = f"robots.txt asks for {duration(self.asked)} between requests"
         elif self.paused_until > now + self.longest_wait:
-            asked = f"Retry-After asks for a pause of {duration(self.paused_until - now)}"
+            pause = duration(self.paused_until - now)
+            asked = f"{self.waiting_for(now)} asks for a pause of {pause}"
         else:
             return None
         return f"{asked}; a run waits {duration(self.longest_wait)} at most (network.patience)"
 
     def waiting_for(self, now: float) -> str:
+        """What holds the next request back, in the words of the progress line."""
         if self.paused_until > now:
             return "RateLimit" if self.paused_until == self.quota_until else "Retry-After"
         if self.gap == self.required:
@@ -172,13 +174,17 @@ class Pace:
         self.paused_until = max(self.paused_until, moment)
 
     def ration(self, gap: float, seconds: float, now: float) -> None:
-        """Keep `gap` between requests for the next `seconds`, as a RateLimit header asks."""
-        self.quota_until = now + min(seconds, LONGEST_PAUSE)
+        """Keep `gap` between requests for the next `seconds`, as a RateLimit header asks.
+
+        A quota that is used up, or that leaves a longer gap than a run waits, becomes a pause.
+        """
         if gap >= seconds or gap > self.longest_wait:
+            self.quota_gap = 0.0
             self.quota_until = now + min(gap, LONGEST_PAUSE)
             self.pause_until(self.quota_until)
-            gap = 0.0
-        self.quota_gap = gap
+        else:
+            self.quota_gap = gap
+            self.quota_until = now + min(seconds, LONGEST_PAUSE)
         self._reckon()
 
     def note_speed(self, seconds: float, now: float) -> None:
