@@ -119,6 +119,32 @@ def test_the_command_makes_a_private_key_and_writes_its_directory(folder):
     verify(jwk, headers, '"@authority";req: bot.test', digest)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["crawler.key"], "must be a URL"),
+        (["https://me:hunter2@bot.test"], "holds a user name"),
+        (["https://bot.test", "-o", "."], "would be published"),
+    ],
+)
+def test_a_slip_in_the_command_writes_no_directory(folder, arguments, cause):
+    Key.create(folder.path / "crawler.key")
+    said = folder.run("keys", "write", *arguments).err
+    assert cause in said
+    assert "hunter2" not in said
+    assert not list(folder.path.rglob(".well-known"))
+
+
+def test_a_key_given_in_place_of_its_path_is_not_echoed(tmp_path):
+    Key.create(tmp_path / "a.key")
+    pem = (tmp_path / "a.key").read_text()
+    secret = pem.splitlines()[1]
+    for given in (pem, secret):
+        with pytest.raises(JobError, match="not the key itself") as refusal:
+            Key.read(given)
+        assert secret not in str(refusal.value)
+
+
 def test_the_command_serves_the_directory(folder):
     key = Key.create(folder.path / "crawler.key")
     command = [sys.executable, "-m", "crawler", "keys", "serve", "https://bot.test", "--port", "0"]

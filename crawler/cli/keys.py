@@ -61,10 +61,17 @@ def _write(options: argparse.Namespace) -> int:
 
     if not 1 <= options.days <= _MOST_DAYS:
         raise JobError(f"--days must be from 1 to {_MOST_DAYS}")
+    root = Path(options.output)
+    for key in options.keys:
+        if Path(key).resolve().is_relative_to(root.resolve()):
+            raise JobError(
+                f"the private key {key} is inside the site's root, and would be published with it; "
+                "move the key, or give another folder to -o"
+            )
     now = int(time.time())
     expires = now + options.days * _DAY
     headers, body = signing.directory(keys, authority, now, expires)
-    path = Path(options.output + signing.DIRECTORY_PATH)
+    path = root / signing.DIRECTORY_PATH.lstrip("/")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(body)
     last_day = time.strftime("%Y-%m-%d", time.gmtime(expires))
@@ -103,9 +110,11 @@ def _serve(options: argparse.Namespace) -> int:
         def do_HEAD(self) -> None:
             self.do_GET()
 
-    if not 0 <= options.port <= 65535:
-        raise JobError("--port must be from 0 to 65535")
-    with ThreadingHTTPServer(("127.0.0.1", options.port), Handler) as server:
+    try:
+        server = ThreadingHTTPServer(("127.0.0.1", options.port), Handler)
+    except (OSError, OverflowError) as error:
+        raise JobError(f"cannot listen on --port {options.port}: {error}") from None
+    with server:
         address = f"http://127.0.0.1:{server.server_port}{signing.DIRECTORY_PATH}"
         print(f"Serving the keys of {authority} at {address}", flush=True)
         server.serve_forever()
@@ -118,5 +127,5 @@ def _keys_and_authority(options: argparse.Namespace) -> tuple[list["Key"], str]:
     try:
         origin = signing.directory_origin(options.site)
     except ValueError as error:
-        raise JobError(f"{options.site!r} {error}") from None
+        raise JobError(f"the site's address {error}") from None
     return [signing.Key.read(path) for path in options.keys], signing.authority_of(origin)

@@ -20,6 +20,7 @@ DIRECTORY_TYPE = "application/http-message-signatures-directory+json"
 _LABEL = "sig1"
 _LIFETIME = 60  # seconds; until then, whoever saw a signature can use it on the same site
 _LONGEST_KEY_FILE = 10_000
+_KEY_TEXTS = ("PRIVATE KEY", "MC4CAQAwBQYDK2Vw")  # PEM's label, and how every such key starts
 
 
 class Key:
@@ -51,6 +52,8 @@ class Key:
     @classmethod
     def read(cls, path: str) -> "Key":
         """Raises JobError, whose message holds nothing of the key."""
+        if any(text in path for text in _KEY_TEXTS):
+            raise JobError("give the path of the signing key's file, not the key itself")
         try:
             with Path(path).open("rb") as file:
                 private = serialization.load_pem_private_key(file.read(_LONGEST_KEY_FILE), None)
@@ -99,7 +102,7 @@ class Signer:
         try:
             self._agent = f'"{directory_origin(directory)}"'
         except ValueError as error:
-            raise JobError(f"agent.key_directory: {directory!r} {error}") from None
+            raise JobError(f"agent.key_directory {error}") from None
         if form == "draft":
             self._agent_header = f"{_LABEL}={self._agent}"
             self._agent_component = f'"signature-agent";key="{_LABEL}"'
@@ -122,6 +125,8 @@ class Signer:
 
 def directory_origin(text: str) -> str:
     """The origin that serves a key directory. Raises ValueError with the cause."""
+    if "://" not in text:  # or a file's name, such as crawler.key, would pass for a domain
+        raise ValueError("must be a URL, such as https://bot.example")
     url = urls.typed(text)
     if urls.target_of(url) not in ("/", DIRECTORY_PATH):
         raise ValueError(f"has a path; give only the site, as keys are sought at {DIRECTORY_PATH}")
