@@ -109,12 +109,12 @@ def test_lint(robots):
         0,
         1,
     ]
-    status, output = robots("lint", "-", stdin=b"User-agent: *\nDisallow: \x1b[2J")
+    status, output = robots("lint", "-", stdin=b"User-agent: *\nDisallow: a\x1b[2J")
     assert status == 1
     assert output.splitlines() == [
-        r"<stdin>:2: error: \x1b[2J does not start with a slash. [no-leading-slash]",
+        r"<stdin>:2: error: a\x1b[2J does not start with a slash. [no-leading-slash]",
         "    Effect: The rule matches nothing.",
-        r"    Fix: Write Disallow: /\x1b[2J",
+        "    Fix: Write Disallow: /a%1B[2J",
         "1 error",
     ]
     assert (
@@ -160,6 +160,9 @@ def test_a_sites_file_does_not_judge_another_origin(robots, site):
         ("Bar,Foo", "/a", [("Bar,Foo", "/a", False)]),
         ("Bar", "/a, /private", [("Bar", "/a", True), ("Bar", "/private", False)]),
         ("Bar", "/a,/private", [("Bar", "/a", True), ("Bar", "/private", False)]),
+        ("Bar", "/a;/private", [("Bar", "/a", True), ("Bar", "/private", False)]),
+        ("Bar", "/a, /private,", [("Bar", "/a", True), ("Bar", "/private", False)]),
+        ("Bar/2.1", "/a,", [("Bar/2.1", "/a,", True)]),
         ("Bar", "/a b,c?to=/d,/private", [("Bar", "/a b,c?to=/d,/private", True)]),
     ],
 )
@@ -180,3 +183,8 @@ def test_serve_refuses_a_file_too_long_to_edit(robots):
     status, output = robots("serve", "-", stdin=b"#" * 10_000_001)
     assert status == 2
     assert "over 10 MB" in output
+
+
+def test_a_second_agent_does_not_pass_for_a_version(robots):
+    _, output = robots("test", "robots.txt", "/a", "--agent", "Bar/Foo")
+    assert "'Bar/Foo' is not a product token" in output

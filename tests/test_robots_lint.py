@@ -37,6 +37,22 @@ CASES = [
     (ALL + "Disallow: admin/", "no-leading-slash", 2, "Disallow: /admin/"),
     (ALL + "Disallow: ?sid=", "no-leading-slash", 2, "Disallow: /*?sid="),
     (ALL + "Disallow: https://example.com/a", "full-url", 2, "Disallow: /a"),
+    (ALL + "Disallow: https://cdn.example/*", "whole-site", 2, "Remove the line"),
+    (ALL + "Disallow: www.shop.tea", "whole-site", 2, "Remove the line"),
+    (ALL + "Disallow: //cdn.example/", "whole-site", 2, "Remove the line"),
+    (ALL + "Disallow: /http://", "whole-site", 2, "Remove the line"),
+    (ALL + "Allow: https://shop.example/", "full-url", 2, "Write Allow: /"),
+    (ALL + "Disallow:\n/admin/ # staff", "no-field", 3, "as in Disallow: /admin/"),
+    (ALL + "// staff", "unknown-field", 2, "start it with #"),
+    (ALL + r"Disallow: /*\.pdf$", "regex", 2, r"so \. matches only"),
+    (ALL + "Disallow: /page/[0-9]+", "regex", 2, "so [0-9] matches only"),
+    (ALL + "Disallow: /*.(pdf|doc)$", "regex", 2, "so (pdf|doc) matches only"),
+    (ALL + "Disallow: /a?b=1&amp;c=2", "html-escape", 2, "Disallow: /a?b=1&c=2"),
+    (ALL + 'Disallow: "/a" "/b"', "several-paths", 2, "line of its own"),
+    (ALL + "Disallow: .pdf, .doc", "several-paths", 2, "line of its own"),
+    (ALL + "Disallow: *.pdf,*.doc", "several-paths", 2, "line of its own"),
+    (ALL + "Disallow: /a\x1a", "invisible", 2, "U+001A control code"),
+    ("User-agent: Googlebot/Bingbot", "invalid-token", 1, "only Googlebot"),
     (ALL + "Disallow: //shop.example/a", "no-scheme", 2, "Disallow: /a"),
     (ALL + "Disallow: //host/a", "double-slash", 2, "/host/a or, if host is the site's name"),
     (ALL + "Disallow: /a\xa0", "invisible", 2, "U+00A0 no-break space"),
@@ -88,7 +104,17 @@ def test_each_mistake(body, code, line, words):
     [
         ("shop.example/admin/", "/admin/"),
         ("shop.tea/admin/", "/admin/"),
-        ("www.shop.tea", "/"),
+        ("www.shop.tea?x=1", "/?x=1"),
+        ("https://shop.example*.pdf", "/*.pdf"),
+        ("https://shop.*/a", "/a"),
+        ("https:/shop.example/a", "/a"),
+        ("http//shop.example/a", "/a"),
+        (": /admin", "/admin"),
+        (".torrent", "/*.torrent$"),
+        (".html", "/*.html$"),
+        (".aws", "/.aws"),
+        ("/admin/\u3164", "/admin/"),
+        ("می\u200cخواهم", "/می%E2%80%8Cخواهم"),
         ("localhost:8000/admin", "/admin"),
         ("shop.example?x=1", "/?x=1"),
         ("https://shop.example?x=1", "/?x=1"),
@@ -139,6 +165,13 @@ def test_a_groups_missing_rules_come_all_at_once():
     assert found(body + "\n".join(finding.missing)) == []
 
 
+def test_missing_rules_mean_the_same_when_they_are_copied():
+    body = ALL.encode() + b"Disallow: /th\xe9\nDisallow: /a\xe2\x80\x8cb\nUser-agent: Foo\n"
+    missing = found(body)[-1].missing
+    assert missing == ("Disallow: /th%E9", "Disallow: /a%E2%80%8Cb")
+    assert [each.code for each in found(body + "\n".join(missing).encode())] == ["not-utf-8"]
+
+
 def test_every_code_has_a_test():
     assert set(CATALOGUE) - {case[1] for case in CASES} == {"not-at-root", "needs-rfc-9309"}
 
@@ -168,6 +201,7 @@ def test_newer_syntax_earns_one_note():
         ALL + "Disallow: /a\nUser-agent: Friend\nAllow: /a",
         ALL + "Disallow: /a\nDisallow: /a/b\nAllow: /a/b/c",
         ALL + "Disallow: /my file\nDisallow: /wiki/Sitemap:All\nDisallow: /shop.example/",
+        ALL + "Disallow: /*.*.js\nDisallow: /*?f[0]=a|b\nDisallow: /(S(*))\nDisallow: /a,1.html",
         ALL + "Disallow: //\nDisallow: /*//\nDisallow: /a # why\nDisallow: /b# why",
         ALL + "Disallow: /می\u200cخواهم\nDisallow: /*?to=https://a.example/",
     ],
@@ -200,3 +234,13 @@ def test_a_rule_said_never_to_decide_never_does(rules, tails):
     policy = RobotsTxt.parse(body).policy_for("Bot")
     deciding = {rule.line for tail in tails if (rule := policy.explain(f"/{tail}").rule)}
     assert not deciding & {line for each in dead for line in (each.line, *each.also)}
+
+
+PIECES = [*"/*$.:=,; \t\\?#a\x00\xa0\u200c\u200b\u3164\udce9", "http://", "a.com", "&amp;", ".pdf"]
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@given(st.sampled_from(["Disallow: ", "Sitemap: ", ""]), st.lists(st.sampled_from(PIECES)))
+def test_any_line_gets_findings_that_can_be_shown(field, pieces):
+    body = (ALL + field + "".join(pieces)).encode(errors="surrogateescape")
+    assert all((each.problem + each.effect + each.fix).isprintable() for each in lint(body))

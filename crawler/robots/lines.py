@@ -77,6 +77,12 @@ def token(agent: str) -> str:
     return found[0] if found else ""
 
 
+def is_product(agent: str) -> bool:
+    """Whether `agent` is one token, with at most a version: `Foo/1.2`, but not `Foo/Bar`."""
+    name, _, version = agent.partition("/")
+    return bool(name and token(name) == name and re.fullmatch(r"([vV]?\d[\w.]*)?", version))
+
+
 def seconds(field: str, value: bytes) -> float | None:
     """The time between requests that a Crawl-delay (`2.5`) or a Request-rate (`1/10s`) asks for."""
     if field == "crawl-delay":

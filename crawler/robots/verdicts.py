@@ -11,7 +11,7 @@ from crawler.robots import Explanation, RobotsTxt, lines
 # A comma with no space beside it joins a token to its fallback, so it parts nothing.
 _BETWEEN_AGENTS = re.compile(r"[;\n]|,(?!\S)|(?<!\S),")
 _BETWEEN_URLS = re.compile(r"[,;]\s|\s(?=/|https?://)|\n", re.IGNORECASE)
-_BETWEEN_PATHS = re.compile(r",(?=/|https?://)", re.IGNORECASE)
+_BETWEEN_PATHS = re.compile(r"[,;](?=/|https?://)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,21 +56,19 @@ def urls_in(text: str) -> list[str]:
         paths, mark, query = part.strip().partition("?")
         *first, last = _BETWEEN_PATHS.split(paths)
         found += [*first, last + mark + query]
+    if len(found) > 1:  # a list may end in a comma, but so may one URL
+        found[-1] = found[-1].rstrip(",;")
     return list(filter(None, found))
 
 
 def tokens_of(agent: str) -> list[str]:
     """A product token, and after commas the tokens that it falls back to."""
-    tokens = []
-    for part in agent.split(","):
-        token = lines.token(part)
-        if not token or not re.fullmatch(r"(/[\w.]+)?", part[len(token) :]):
-            raise JobError(
-                f"{agent!r} is not a product token; "
-                "give the crawler's name alone, such as Googlebot"
-            )
-        tokens.append(token)
-    return tokens
+    products = agent.split(",")
+    if not all(map(lines.is_product, products)):
+        raise JobError(
+            f"{agent!r} is not a product token; give the crawler's name alone, such as Googlebot"
+        )
+    return list(map(lines.token, products))
 
 
 def doubt_about(agent: str) -> str | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Literal
+from urllib.parse import quote
 
 from crawler.robots.lines import text
 from crawler.support.text import printable, shorten
@@ -124,6 +125,12 @@ CATALOGUE: dict[str, tuple[Level, str, str, str]] = {
         "The rule matches nothing. If it means another host, it belongs in that host's own file.",
         "Write {field}: {path}",
     ),
+    "whole-site": (
+        "error",
+        "{value} names a whole site, not a path.",
+        "The rule does not close it. A robots.txt binds only the host that serves it.",
+        "Remove the line, and put Disallow: / in the file of the host that should be closed.",
+    ),
     "no-scheme": (
         "error",
         "{value} starts with a host's name, not with a path.",
@@ -153,6 +160,24 @@ CATALOGUE: dict[str, tuple[Level, str, str, str]] = {
         "error",
         "{value} does not start with a slash.",
         "The rule matches nothing.",
+        "Write {field}: {path}",
+    ),
+    "no-field": (
+        "error",
+        "{value} has no Allow or Disallow before it.",
+        "The line is ignored.",
+        "Give each path a field of its own, as in Disallow: {path}",
+    ),
+    "regex": (
+        "warning",
+        "{value} looks like a regular expression.",
+        "Only * and a final $ are special, so {part} matches only those very characters.",
+        "Write the path as its URLs have it, with * for any text and a line for each choice.",
+    ),
+    "html-escape": (
+        "warning",
+        "{value} holds &amp;, which is HTML's way to write &.",
+        "The rule misses the URLs that have a plain & there.",
         "Write {field}: {path}",
     ),
     "several-paths": (
@@ -232,15 +257,28 @@ CATALOGUE: dict[str, tuple[Level, str, str, str]] = {
 }
 
 
-_UNCUT = ("path", "rest", "cited")  # a fix that was cut short would be a wrong one
+_TO_COPY = ("path", "rest")
+
+
+def copyable(path: str | bytes) -> str:
+    """A path that means the same when it is copied from a screen: what cannot show is %XX."""
+    if isinstance(path, bytes):
+        path = path.decode(errors="surrogateescape")
+    return "".join(
+        letter if letter.isprintable() else quote(letter, errors="surrogateescape")
+        for letter in path
+    )
 
 
 def finding(code: str, at: int, **details: object) -> Finding:
-    """Details may come from the file, so they are cut short and made printable."""
+    """Details may come from the file, so they are made printable, and all but a fix cut short."""
     level, *templates = CATALOGUE[code]
     shown = {}
     for key, detail in details.items():
-        words = text(detail) if isinstance(detail, bytes) else str(detail)
-        shown[key] = printable(shorten(words, 4000 if key in _UNCUT else 100))
+        if key in _TO_COPY and isinstance(detail, (str, bytes)):
+            shown[key] = copyable(detail)
+        else:
+            words = text(detail) if isinstance(detail, bytes) else str(detail)
+            shown[key] = printable(words if key == "cited" else shorten(words, 100))
     problem, effect, fix = (template.format_map(shown).strip() for template in templates)
     return Finding(at, level, code, problem, effect, fix)

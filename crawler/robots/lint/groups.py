@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from crawler.robots import lines
-from crawler.robots.lint.findings import Finding, finding
+from crawler.robots.lint.findings import Finding, copyable, finding
 from crawler.robots.matching import Matcher, matches
 from crawler.robots.parser import Group, RobotsTxt
 from crawler.robots.paths import ROBOTS_TXT, pattern_of
@@ -15,7 +15,7 @@ from crawler.support.text import counted
 
 # To compare in all. Only a file that merges one huge group with many others comes near it.
 _MOST_RULES = 200_000
-_MOST_CITED = 20  # lines, in one sentence
+_MOST_CITED = 5  # lines, in one sentence; the whole list follows it
 
 
 def check_groups(body: bytes, fields: list[lines.Line], written: list[bytes]) -> Iterator[Finding]:
@@ -105,7 +105,7 @@ def _missing(general: list[Ranked], own: Matcher) -> list[Entry]:
 
 
 def _inherits_nothing(number: int, agent: str, missing: list[Entry]) -> Finding:
-    rules = tuple(map(rule_of, missing))
+    rules = [replace(rule_of(entry), pattern=copyable(entry[WRITTEN])) for entry in missing]
     cited = ", ".join(rule.cited for rule in rules[:_MOST_CITED])
     if len(rules) > _MOST_CITED:
         cited += f" and {len(rules) - _MOST_CITED:,} more"

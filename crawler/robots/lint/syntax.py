@@ -22,6 +22,7 @@ _DIRECTIVE = re.compile(
     rb"(?i:(?:^|(?<=[\s,;*]))(%b)\s*:|(user-agent|disallow|allow|sitemap): )"
     % "|".join(_KNOWN).encode()
 )
+_BARE_PATH = re.compile(rb"\*?/[^/*\s]|/?\*[.?]\w")  # but not the // or /* of a comment
 _CRAWLER = re.compile(
     r"compatible; ?(?!MSIE)([\w-]+)|\b([\w-]{1,40}(?:bot|spider|crawler))\b", re.IGNORECASE
 )
@@ -30,7 +31,7 @@ _CRAWLER = re.compile(
 def check_line(line: lines.Line, written: bytes) -> Iterator[Finding]:
     number, field, name, value = line
     if not field:
-        yield _unknown(number, name)
+        yield _unknown(number, name, written)
         return
     title = field.capitalize()
     if name.lower() != field.encode():
@@ -77,7 +78,10 @@ def _is_understood(field: str, value: bytes) -> bool:
     return lines.seconds(field, value) is not None
 
 
-def _unknown(number: int, name: bytes) -> Finding:
+def _unknown(number: int, name: bytes, written: bytes) -> Finding:
+    if _BARE_PATH.match(name):
+        path = written.partition(b"#")[0].strip()
+        return finding("no-field", number, value=path, path=path)
     if name.lower() in (b"noindex", b"nofollow", b"noarchive"):
         return finding("noindex", number, name=name)
     if name.lower().startswith(_OTHERS):
@@ -104,6 +108,6 @@ def _check_agent(number: int, value: str) -> Iterator[Finding]:
         named = _CRAWLER.search(value)
         guess = (named[1] or named[2]) if named else "ExampleBot"
         yield finding("header-as-token", number, value=value, token=token, guess=guess)
-    elif not token or not re.fullmatch(r"(/[\w.]*)?", value[len(token) :]):  # a version is harmless
+    elif not lines.is_product(value):
         named_as = f"only {token}" if token else "no crawler"
         yield finding("invalid-token", number, value=value or "An empty value", token=named_as)
