@@ -64,6 +64,10 @@ def test_a_rate_limit_is_spread_over_its_time(limit, policy, quota):
     assert head(("RateLimit", limit), ("RateLimit-Policy", policy)).rate_limit == quota
 
 
+def test_a_rate_limit_may_come_in_separate_headers():
+    assert head(("RateLimit-Remaining", "4"), ("RateLimit-Reset", "3")).rate_limit == (0.75, 3)
+
+
 async def test_a_quota_that_is_too_long_to_wait_for_is_named_as_the_cause(web):
     site = "https://rationed.test"  # of its own, since the process remembers the pause
     web.get(f"{site}/robots.txt", status=404)

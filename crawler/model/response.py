@@ -69,13 +69,16 @@ class Response:
     def rate_limit(self) -> Quota | None:
         """The pace that RateLimit asks for. Retry-After wins, and a cache's figures are old."""
         headers = self.headers
-        if "RateLimit" not in headers:
+        if "RateLimit" not in headers and "RateLimit-Remaining" not in headers:
             return None
         if self.status >= 300 and self.retry_after(0.0) is not None:
             return None
         if headers.get("Age", "0") != "0":
             return None
-        limits = ",".join(headers.getall("RateLimit"))
+        limits = ",".join(headers.getall("RateLimit", ()))
+        if not limits:  # up to the sixth draft, each figure had a header of its own
+            left = headers.get("RateLimit-Remaining")
+            limits = f"remaining={left}, reset={headers.get('RateLimit-Reset')}"
         return strictest_quota(limits, ",".join(headers.getall("RateLimit-Policy", ())))
 
     def validator(self, name: str) -> str | None:
