@@ -6,7 +6,7 @@ import pytest
 from multidict import CIMultiDict
 
 from crawler.errors import Walled
-from crawler.robots import RobotsTxt, page_usage
+from crawler.robots import RobotsTxt, page_usage, tdm
 from crawler.robots.reading import Reading
 from crawler.robots.signals import refuses
 
@@ -109,3 +109,29 @@ async def test_only_a_job_that_trains_asks_for_the_file(serve, purpose, asked, w
     summary = await run(site.url(), purpose=purpose)
     assert [hit.path for hit in site.hits].count("/.well-known/tdmrep.json") == asked
     assert sum(summary.fates.get("withheld", {}).values()) == withheld
+
+
+async def test_pages_wait_for_a_file_that_is_out_of_reach(serve, state):
+    site = serve({"/": page("/open", "/shut"), tdm.PATH: answer(status=503)})
+    summary = await run(site.url(), purpose="ai-train", **state)
+    assert not summary.complete
+    assert summary.fates == {"queued": {"": 1}}
+    assert "tdmrep.json could not be read (HTTP 503)" in str(summary)
+
+    site.routes[tdm.PATH] = answer(file_of(("/shut", 1)))
+    summary = await run(site.url(), purpose="ai-train", **state)
+    assert summary.fates == {"done": {"": 2}, "withheld": {"purpose refused": 1}}
+
+
+@pytest.mark.parametrize(
+    "routes",
+    [
+        {"/robots.txt": answer("User-agent: *\nDisallow: /*.json")},
+        {tdm.PATH: answer(status=403, cf_mitigated="challenge")},
+        {tdm.PATH: answer(status=500)},
+    ],
+)
+async def test_a_file_that_is_closed_to_the_crawler_is_named(serve, routes):
+    summary = await run(serve(routes).url(), purpose="ai-train")
+    assert summary.pages == 1
+    assert "the tdmrep.json of 1 site is forbidden, walled or broken" in summary.notes[0]

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from crawler.errors import JobError
+from crawler.job.check import check_key_path
 from crawler.model import urls
 
 DIRECTORY_PATH = "/.well-known/http-message-signatures-directory"
@@ -20,7 +21,6 @@ DIRECTORY_TYPE = "application/http-message-signatures-directory+json"
 _LABEL = "sig1"
 _LIFETIME = 60  # seconds; until then, whoever saw a signature can use it on the same site
 _LONGEST_KEY_FILE = 10_000
-_KEY_TEXTS = ("PRIVATE KEY", "MC4CAQAwBQYDK2Vw")  # PEM's label, and how every such key starts
 
 
 class Key:
@@ -52,8 +52,7 @@ class Key:
     @classmethod
     def read(cls, path: str) -> "Key":
         """Raises JobError, whose message holds nothing of the key."""
-        if any(text in path for text in _KEY_TEXTS):
-            raise JobError("give the path of the signing key's file, not the key itself")
+        check_key_path(path)
         try:
             with Path(path).open("rb") as file:
                 private = serialization.load_pem_private_key(file.read(_LONGEST_KEY_FILE), None)

@@ -30,6 +30,8 @@ _RESOURCES = (
     "other",
 )
 _SHORTEST_SECRET = 4  # hiding anything shorter would garble ordinary text
+# The label of a PEM file, and how the base64 of every Ed25519 key in one begins.
+_SIGNS_OF_A_KEY = ("PRIVATE KEY", "MC4CAQAwBQYDK2Vw")
 
 
 def check(job: Job, folder: Path) -> Job:
@@ -113,6 +115,12 @@ def _check_scope(job: Job) -> None:
             raise JobError(f"render.skip: {kind!r} is not one of {', '.join(_RESOURCES)}")
 
 
+def check_key_path(path: str) -> None:
+    """Refuse a key that is given in place of its path, before any message can show it."""
+    if any(sign in path for sign in _SIGNS_OF_A_KEY):
+        raise JobError("agent.signing_key is the path of a key's file, not the key itself")
+
+
 def _check_paths(job: Job, folder: Path) -> None:
     def placed(path: str) -> str:
         return str(folder / Path(path).expanduser())
@@ -124,8 +132,7 @@ def _check_paths(job: Job, folder: Path) -> None:
 
     job.seeds_file = existing(job.seeds_file, "seeds_file")
     job.handlers = existing(job.handlers, "handlers")
-    if "PRIVATE KEY" in (job.agent.signing_key or ""):
-        raise JobError("agent.signing_key is the path of a key's file, not the key itself")
+    check_key_path(job.agent.signing_key or "")
     job.agent.signing_key = existing(job.agent.signing_key, "agent.signing_key")
     job.network.ca_file = existing(job.network.ca_file, "network.ca_file")
     for host, site in job.sites.items():

@@ -43,8 +43,9 @@ COPY = "copy"
 MARKED_NOFOLLOW = "marked nofollow"
 TOO_MANY_LINKS = "too many links"
 
-# Names in `Outcome.counts`. Those that start with "run:" or "count:" begin anew with each refresh.
+# Names of counts. Those that start with "run:" or "count:" begin anew with each refresh.
 COUNTER = "count:"  # before a name that was given to `page.count`
 DROPPED_RECORDS = "run:dropped records"
 RETURNED_RECORDS = "run:returned records"
+UNREAD_TERMS = "run:unread terms"  # origins whose TDM file is closed to the crawler
 DROPPED_DUPLICATES = "dropped duplicates"

@@ -76,6 +76,9 @@ class Journal:
             size += _BYTES_A_ROW + len(record.body)
         self._parcel.weight += 4 + len(outcome.links) + size // _BYTES_A_ROW
 
+    def count(self, name: str) -> None:
+        self._parcel.batch.counts.append(name)
+
     def hurry(self, idle: bool = False) -> None:
         """Something waits for the next exchange.
 

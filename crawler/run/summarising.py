@@ -8,6 +8,7 @@ from crawler.model.fate import (
     DROPPED_DUPLICATES,
     DROPPED_RECORDS,
     RETURNED_RECORDS,
+    UNREAD_TERMS,
     Fate,
 )
 from crawler.outputs.writer import paths_of
@@ -67,6 +68,11 @@ def summarise(db: Database, job: Job, ending: str, seconds: float, settled_befor
         summary.notes.append(_WALL_ADVICE)
     summary.notes += update_notes.of_update(db)
     summary.notes += _of_losses(notes)
+    if count := notes.get(UNREAD_TERMS):
+        summary.notes.append(
+            f"the tdmrep.json of {counted(count, 'site')} is forbidden, walled or broken, so only "
+            "headers and tags could reserve pages there"
+        )
     if summary.pages:
         summary.notes += _of_selectors(job, notes)
     return summary

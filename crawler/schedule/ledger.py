@@ -20,6 +20,9 @@ class Ledger(Protocol):
 
     def record(self, outcome: Outcome) -> None: ...
 
+    def count(self, name: str) -> None:
+        """Add one to a count for the summary."""
+
     def hurry(self, idle: bool = False) -> None: ...
 
     def stored_rules(self, name: str) -> Future[StoredRules | None]: ...

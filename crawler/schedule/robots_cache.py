@@ -14,9 +14,9 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from crawler.errors import FetchError, Refused, Walled
+from crawler.errors import FetchError, Refused, Transient, Walled
 from crawler.job.model import Job
-from crawler.model.fate import NO_SUCH_HOST
+from crawler.model.fate import NO_SUCH_HOST, UNREAD_TERMS
 from crawler.model.request import PLAIN, Request
 from crawler.model.response import Response
 from crawler.robots import MOST_BYTES, Policy, RobotsTxt, tdm
@@ -122,20 +122,24 @@ class RobotsCache:
         if host.pace.heed(origin, rules.delay):
             self._journal.hurry()  # a restart must know of it
 
-    async def load_terms(self, origin: str, rules: Rules) -> None:
-        """Add the origin's TDM reservations. Their file is an ordinary request, behind the gate."""
+    async def load_terms(self, host: Host, origin: str, rules: Rules) -> None:
+        """Add the origin's TDM reservations, or park its host while those are out of reach."""
         url = origin + tdm.PATH
         body, expires = await self._stored(url)
         if expires <= clock.now():
-            try:
-                response, _, _ = await self._client.fetch(url, PLAIN)
-            except FetchError:
-                response = None
-            if response and not response.worth_retrying:
-                body = response.body[:MOST_BYTES] if response.ok else b""
-                expires = self._keep(url, body, response)
-            else:
+            answer = await self._ask_for_terms(url)
+            if isinstance(answer, Response) and not answer.worth_retrying:
+                body = answer.body[:MOST_BYTES] if answer.ok else b""
+                expires = self._keep(url, body, answer)
+            elif not (body or _may_pass(answer)):
+                self._journal.count(UNREAD_TERMS)
+                expires = self._keep(url, b"", None)
+            elif body is not None:  # the last copy holds
                 expires = clock.now() + _SHORTEST_LIFE
+            else:
+                cause = f"HTTP {answer.status}" if isinstance(answer, Response) else answer
+                host.park(f"{url} could not be read ({cause}), so what it reserves is unknown")
+                return
         self._cache[origin] = replace(
             rules,
             policy=rules.policy.with_tdm(body) if body else rules.policy,
@@ -143,6 +147,14 @@ class RobotsCache:
             lacks_terms=False,
             used=False,
         )
+
+    async def _ask_for_terms(self, url: str) -> Answer:
+        """Their file is an ordinary request, behind the gate."""
+        try:
+            response, _, _ = await self._client.fetch(url, PLAIN)
+        except FetchError as error:
+            return error
+        return response
 
     async def _find(self, host: Host, origin: str) -> Rules | None:
         last_good, expires = await self._stored(origin)
@@ -166,10 +178,10 @@ class RobotsCache:
         from_the_future = read_at > clock.now()  # the clock has been set back since
         return base64.b64decode(body), -inf if from_the_future else read_at + min(life, self._ttl)
 
-    def _keep(self, name: str, body: bytes, response: Response) -> float:
+    def _keep(self, name: str, body: bytes, response: Response | None) -> float:
         """Store a file, and say when it expires."""
         life = self._ttl
-        age = _MAX_AGE.search(response.headers.get("Cache-Control", ""))
+        age = response and _MAX_AGE.search(response.headers.get("Cache-Control", ""))
         if age:
             life = min(life, max(int(age[1]), _SHORTEST_LIFE))
         now = clock.now()
@@ -190,6 +202,13 @@ class RobotsCache:
         robots = RobotsTxt.parse(body)
         sitemaps = tuple(robots.sitemaps) if self._job.scope.sitemaps else ()
         return _Compiled(robots.policy_for(*self._job.agent.tokens), sitemaps)
+
+
+def _may_pass(answer: Answer) -> bool:
+    """Some sites answer 500 for every path that they lack, so that is not waited for."""
+    if isinstance(answer, Response):
+        return answer.status != 500
+    return isinstance(answer, Transient)
 
 
 def _trouble(reading: Reading, answer: Answer) -> Trouble:

@@ -62,7 +62,7 @@ class Scouts:
                 self.read_rules(host, origin)
 
     def read_terms(self, host: Host, origin: str, rules: Rules) -> None:
-        self._search(host, self._robots.load_terms(origin, rules), host.await_terms)
+        self._search(host, self._robots.load_terms(host, origin, rules), host.await_terms)
 
     def probe_the_network(self) -> None:
         if not self._is_probing:

@@ -27,6 +27,7 @@ class Batch:
     sending: list[int] = field(default_factory=list)  # unrepeatable requests about to leave
     reopened: set[tuple[str, int]] = field(default_factory=set)  # hosts' patterns of URLs
     extras: list[Extra] = field(default_factory=list)
+    counts: list[str] = field(default_factory=list)  # that belong to no page
     captures: list[bytes] = field(default_factory=list)
     robots: dict[str, StoredRules] = field(default_factory=dict)
     cookies: dict[str, str] = field(default_factory=dict)
@@ -40,6 +41,7 @@ def change_queue(db: Database, queue: Queue, scope: Scope, batch: Batch) -> list
     foreign = queue.foreign_hosts(links)
     outcomes = _still_wanted(batch.outcomes, _changed_requests(db, batch.outcomes))
     queue.settle(outcomes)
+    queue.tallies.notes.update(batch.counts)
     queue.add(links, foreign)
     for outcome in outcomes:
         if outcome.moved_to:
