@@ -354,3 +354,26 @@ async def test_a_route_is_no_way_round_robots_txt(serve, make):
     site = serve({"/robots.txt": answer("User-agent: *\nDisallow: /app$")})
     await make(site.url("/app#/tea"), render={"match": "/app"}).crawl()
     assert site.pages == []
+
+
+async def test_skipped_images_do_not_use_up_a_pages_requests(serve, make):
+    images = "".join(f"<img src=/{number}.png>" for number in range(510))
+    source = "onload = () => fetch('/api').then(r => r.json()).then(name => document.title = name)"
+    site = serve({"/": html(f"{images}<script>{source}</script>"), "/api": data("Assam")})
+    title, _ = await built(make, site, lambda each: each.title)
+    assert title == "Assam"
+
+
+async def test_requests_past_the_limit_are_named_in_the_summary(serve, make, monkeypatch):
+    monkeypatch.setattr("crawler.render.traffic.MOST_REQUESTS", 2)
+    site = serve({"/": html("<script>for (const n of 'abcde') fetch(n)</script>"), "*": data(0)})
+    _, summary = await built(make, site, lambda each: each.title)
+    assert summary.counters == {"requests of rendered pages past the limit of 2": 3}
+
+
+async def test_requests_that_got_a_page_nothing_are_named_in_the_summary(serve, make):
+    markup = "<script src=/private/app.js></script><script>fetch('/api'); fetch('/ok')</script>"
+    routes = {"/api": answer("", status=500), "/ok": data(0)}
+    site = serve({"/robots.txt": RULES, "/": html(markup), **routes})
+    _, summary = await built(make, site, lambda each: each.title)
+    assert summary.counters == {"requests of rendered pages that were refused or failed": 2}

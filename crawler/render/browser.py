@@ -71,7 +71,7 @@ class Renderer:
             browser = await self._launched()
             try:
                 async with asyncio.timeout(seconds):
-                    tab = await self._open(browser, response, closing)
+                    tab = await self._open(browser, page, response, closing)
                 closing.enter_context(page.shown_in(tab))
                 if not await tab.build(response.url, may_move):
                     page.count("pages read while a request of theirs was still open")
@@ -106,7 +106,9 @@ class Renderer:
             _has_tab.reset(token)
             self._tabs.release()
 
-    async def _open(self, browser: Browser, document: Response, closing: AsyncExitStack) -> Tab:
+    async def _open(
+        self, browser: Browser, page: Page, document: Response, closing: AsyncExitStack
+    ) -> Tab:
         """Each tab has a browser context of its own, so that only our cookie jar carries over."""
         client = self._client()
         context = await browser.new_context(
@@ -124,7 +126,7 @@ class Renderer:
         cookies = Cookies(context, self._jar_of, document.url)
         await cookies.lend(document.url)
         shown = await context.new_page()
-        traffic = Traffic(self._job, client, self._assets, cookies, shown, document)
+        traffic = Traffic(self._job, client, self._assets, cookies, shown, document, page.count)
         closing.callback(traffic.close)
         await traffic.start()
         return Tab(self._job, shown, traffic, cookies)

@@ -6,6 +6,7 @@ import contextvars
 import logging
 import re
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,7 +24,8 @@ from crawler.render.assets import Assets
 from crawler.render.cookies import Cookies
 from crawler.support import clock
 
-MOST_REQUESTS = 500  # of one page
+MOST_REQUESTS = 500  # of one page, less those of the kinds that are skipped
+_UNANSWERED = "requests of rendered pages that were refused or failed"
 _OURS_TO_SET = re.compile(
     "host|cookie|user-agent|accept-encoding|content-length|connection|sec-.*|:.*"
 )
@@ -71,7 +73,10 @@ class _Events:
 
 
 class Traffic:
-    """`left` is settled if the page sends itself elsewhere, or tries to and is refused."""
+    """Answers all that one tab asks for. `tally` adds one to a counter of the summary.
+
+    `left` is settled if the page sends itself elsewhere, or tries to and is refused.
+    """
 
     def __init__(
         self,
@@ -81,12 +86,14 @@ class Traffic:
         cookies: Cookies,
         page: Page,
         document: Response,
+        tally: Callable[[str], None],
     ) -> None:
         self._job = job
         self._client = client
         self._assets = assets
         self._cookies = cookies
         self._page = page
+        self._tally = tally
         self._document: Response | None = document
         self._url = urls.without_route(document.url)
         self._open: dict[asyncio.Task[None], _Open] = {}
@@ -94,7 +101,8 @@ class Traffic:
         self._redirected: dict[str, Response] = {}  # assets, by their final URLs
         self._owner = contextvars.copy_context()
         self._anchored = False
-        self.count = 0
+        self.count = 0  # of all that the page has asked for
+        self._wanted = 0  # of those that were not skipped
         self.long_polls = 0
         self._asked_for_data: Counter[str] = Counter()  # by URL, less the query
         self.left: asyncio.Future[Moved | FetchError] = asyncio.get_running_loop().create_future()
@@ -165,10 +173,13 @@ class Traffic:
             except FetchError as error:
                 log.info("%s: a request for %s was not made: %s", self._url, request.url, error)
                 response = None
-                self._leave(request, error)
+                if not self._leave(request, error):
+                    self._tally(_UNANSWERED)
             if response is None:
                 await route.abort("aborted")  # any other cause shows Chromium's error page
                 return
+            if response.worth_retrying:
+                self._tally(_UNANSWERED)
             if "Set-Cookie" in response.headers:
                 await self._cookies.lend(response.url)
             if self._must_see_redirect(request, response):
@@ -185,7 +196,11 @@ class Traffic:
             return document
         url = urls.resolve(asked.url, self._url)
         skipped = asked.resource_type in (*self._job.render.skip, "ping")
-        if not url or skipped or self.count > MOST_REQUESTS:
+        if not url or skipped:
+            return None
+        self._wanted += 1
+        if self._wanted > MOST_REQUESTS:
+            self._tally(f"requests of rendered pages past the limit of {MOST_REQUESTS}")
             return None
         moves = self._anchored and url != self._url and asked.method == "GET"
         if moves and self._leave(asked, Moved(url + urls.route_of(asked.url))):
