@@ -181,7 +181,18 @@ def test_real_manuals_keep_their_bodies(folder, frame):
         ("<b>Note:</b>tea ` <code>&lt;em&gt;</code> &lt;em&gt;", "Note:tea \\` `<em>` \\<em>"),
         ("10<sup>6</sup> on the 4<sup>th</sup>, 2<sup>n+1</sup>", "10^6 on the 4th, 2^(n+1)"),
         ("<math alttext='a_1 * b'><mi>a</mi></math>", "$a_1 * b$"),
-        ("<ol reversed><li value=7>a<li><li>b</ol>", "1. a\n2. b"),
+        ("<math><mfrac><mn>1</mn><mn>2</mn></mfrac></math>", "1/2"),
+        ("<math><msup><mn>2</mn><mrow><mi>n</mi><mo>+</mo><mn>1</mn></math>", "2^(n+1)"),
+        ("<math><mn>3</mn><msqrt><mn>2</mn></msqrt></math>", "3√(2)"),
+        ("<ol reversed><li value=7>a<li><li>b</ol>", "- (7) a\n- (5) b"),
+        ("<ol reversed><li>a<li>b</ol>", "- (2) a\n- (1) b"),
+        ("<ol><li value=4>a<li>b</ol>", "4. a\n5. b"),
+        ("<ol start=x><li>a<li>b<li></ol>", "1. a\n2. b"),
+        ("was<del>$10</del>8", "was ~~$10~~8"),
+        ("<code>a<del>(b)</del></code> <s>c <del>d</del></s>", "`a(b)` ~~c d~~"),
+        ("<s>10€</s>8€", "~~10€~~ 8€"),
+        ("<del>10</del><del>9</del>, <s>gone</s>.", "~~10~~ ~~9~~, ~~gone~~."),
+        ("<img src='data:,' data-lazy-src=/a alt=A>", "![A](https://tea.example/a)"),
         ("<p>a<script>b</script><select><option>c</select><svg><text>d</text></svg>", "a"),
     ],
 )
@@ -222,12 +233,30 @@ def test_code_keeps_its_language_and_its_spaces(html, language):
         ("<tr><td colspan=2>1", ["| 1 |  |"]),
         ("<tr><td rowspan=2>1<td>2<tr><td>3", ["| 1 | 2 |", "| 1 | 3 |"]),
         ("<tr><td>1<td rowspan=9>2<tr><td>3", ["| 1 | 2 |", "| 3 | 2 |"]),
+        ("<tr><td rowspan=0>1<td>2<tr><td>3", ["| 1 | 2 |", "| 1 | 3 |"]),
+        ("<tr><td rowspan=2>1<td rowspan=2>2<tr><tr><td>3<td>4", ["| 1 | 2 |", "| 3 | 4 |"]),
+        ("<tr><td rowspan=2>1<td>2<tbody><tr><td>3<td>4", ["| 1 | 2 |", "| 3 | 4 |"]),
+        ("<tr><td>1<td>2<thead><tr><th>3<th>4", ["| 1 | 2 |", "| 3 | 4 |"]),
+        ("<tfoot><tr><td>3<td>4<tbody><tr><td>1<td>2", ["| 1 | 2 |", "| 3 | 4 |"]),
         ("<tr><td colspan=0 rowspan=x>1<td>2", ["| 1 | 2 |"]),
     ],
 )
 def test_tables_are_markdown_tables(rows, expected):
     text = written(f"<table><caption>Teas</caption><thead><tr><th>a<th>b<tbody>{rows}</table>")
     assert text.splitlines() == ["Teas", "", "| a | b |", "| --- | --- |", *expected]
+
+
+def test_a_span_reaches_a_row_that_ends_short_of_it():
+    text = written("<table><tr><td>1<td>2<td rowspan=2>3<tr><td>4</table>")
+    assert text.splitlines()[-1] == "| 4 |  | 3 |"
+
+
+def test_a_shadow_root_that_the_markup_declares_is_content():
+    markup = "<div><template shadowrootmode=open>{}</template></div>"
+    page = Page.from_string(
+        markup.format("<p>Assam</p>" + markup.format("tea") + markup.format(""))
+    )
+    assert page.markdown == "Assam\n\ntea"
 
 
 def test_code_in_a_table_keeps_its_lines():

@@ -67,7 +67,7 @@ _PRELOADED: dict[str, Kind] = {
     "font": "font",
 }
 # Where scripts that load images late keep their addresses, and the attribute that each stands for.
-_LAZY = {
+LAZY = {
     "data-src": "src",
     "data-lazy-src": "src",
     "data-original": "src",
@@ -122,7 +122,7 @@ def in_document(document: Document) -> Iterator[Written]:
         kind = _kind(element, (link.attribute or "").removeprefix("xlink:"))
         if kind:
             yield Written(link.url, kind, element)
-    for element in document.select(", ".join(f"[{name}]" for name in _LAZY)):
+    for element in document.select(", ".join(f"[{name}]" for name in LAZY)):
         yield from _lazy(element)
     for element in document.select("style, [style*='(']"):
         sheet = element.text if element.tag == "style" else element.attr("style")
@@ -171,7 +171,7 @@ def _kind(element: Element, attribute: str) -> Kind | None:
 
 
 def _lazy(element: Element) -> Iterator[Written]:
-    for lazy, attribute in _LAZY.items():
+    for lazy, attribute in LAZY.items():
         value = element.attr(lazy)
         if not value:
             continue

@@ -6,7 +6,8 @@ What to keep:
     scores    how likely each block is to be main content, by the weights in weights.json
     content   the choice of blocks
 How to write it:
-    tidy      links, images, lists and characters
+    tidy      links, images, formulas and characters
+    lists     their depth and their numbers
     code      blocks of code and their languages
     tables    grids, and tables that only lay a page out
 """

@@ -160,6 +160,10 @@ class Layout:
         return self.totals([len(block.text) if block in blocks else 0 for block in self.blocks])
 
 
+def is_empty(element: Element) -> bool:
+    return not any(element.stripped_strings) and not any(element.iter_elements("img"))
+
+
 def _is_plain_list(element: Element) -> bool:
     return not any(element.iter_elements(("div", "p", "ul", "ol", "h1", "h2", "h3", "article")))
 

@@ -1,6 +1,8 @@
 """Tables that hold data become plain grids, which Markdown can write. The others become blocks."""
 
-from turbohtml import Element
+from collections.abc import Iterator
+
+from turbohtml import Element, Node
 
 _PARTS = ("caption", "thead", "tbody", "tfoot", "tr", "td", "th")
 _NOT_IN_A_CELL = ("table", "h1", "h2", "h3", "blockquote", "form")
@@ -26,7 +28,7 @@ def square_tables(root: Element) -> None:
         rows = _rows(table)
         if len(set(map(len, rows))) == 1 and not table.select_one(_UNEVEN):
             continue
-        grid = _grid(rows)
+        grid = _grid(_sections(table))
         if grid is None:
             _dissolve(table)
             continue
@@ -73,33 +75,52 @@ def _dissolve(table: Element) -> None:
         parts += [child for child in part if isinstance(child, Element) and child.tag in _PARTS]
 
 
-def _grid(rows: list[list[Element]]) -> list[list[Element]] | None:
-    """The rows with a cell for each place that a span covers, or None if most would be blank.
+def _sections(table: Element) -> list[list[list[Element]]]:
+    """The rows of the head, the bodies and the foot, in the order in which they are shown."""
+    sections: dict[Node | None, list[list[Element]]] = {}
+    for row in table.iter_elements("tr"):
+        sections.setdefault(row.parent, []).append(list(row.iter_elements(("td", "th"))))
+    # A second head or foot stays where it is, as a heading or a subtotal among the rows.
+    places: dict[Node | None, int] = {table.select_one("thead"): -1, table.select_one("tfoot"): 1}
+    shown = sorted(sections, key=lambda section: places.get(section, 0))
+    return [sections[section] for section in shown]
+
+
+def _grid(sections: list[list[list[Element]]]) -> list[list[Element]] | None:
+    """The rows with a cell for each place that a span covers, or None if most would be blank."""
+    room = 1000 + 10 * sum(len(row) for rows in sections for row in rows)
+    height = sum(1 for rows in sections for row in rows if row)
+    plan = []
+    for rows in sections:
+        for line in _lines(rows):
+            if len(line) * height > room:
+                return None
+            plan.append(line)
+    return [[_cell(each) for each in line] for line in plan]
+
+
+def _lines(rows: list[list[Element]]) -> Iterator[list[Element | str]]:
+    """What stands in each column of a section's rows, less those with no cell of their own.
 
     A cell that spans rows is repeated in each, so that each row is true by itself.
     """
-    room = 1000 + 10 * sum(map(len, rows))
-    widest = max(map(len, rows), default=0)
-    plan = []
     above: dict[int, tuple[int, str]] = {}  # by column: the row before which a span ends, its text
     for number, row in enumerate(rows):
+        if not row:
+            continue
+        covered = {column: text for column, (end, text) in above.items() if end > number}
         line: list[Element | str] = []
-        for cell in [*row, None]:
-            while above.get(len(line), (0, ""))[0] > number:
-                line.append(above[len(line)][1])
-            if cell is None:
-                break
+        for cell in row:
+            while len(line) in covered:
+                line.append(covered[len(line)])
             start = len(line)
             line += [cell, *[""] * (_span(cell, "colspan", _WIDEST) - 1)]
-            height = _span(cell, "rowspan", len(rows))
+            height = _span(cell, "rowspan", len(rows)) or len(rows)  # 0 spans all the rest
             if height > 1:
                 above.update(dict.fromkeys(range(start, len(line)), (number + height, "")))
                 above[start] = (number + height, _repeated(cell))
-        widest = max(widest, len(line))
-        if widest * len(rows) > room:
-            return None
-        plan.append(line)
-    return [[_cell(each) for each in line] for line in plan]
+        width = max(covered, default=-1) + 1
+        yield line + [covered.get(column, "") for column in range(len(line), width)]
 
 
 def _span(cell: Element, name: str, most: int) -> int:

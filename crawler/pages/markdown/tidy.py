@@ -2,13 +2,15 @@
 
 import re
 
-from turbohtml import Element, Markdown, Node, NodeIterator, Text
+from turbohtml import Element, Markdown, NodeIterator, Text
 from turbohtml.traverse import NodeFilter
 
 from crawler.model import urls
-from crawler.pages.markdown.blocks import HEADINGS
+from crawler.pages.markdown.blocks import HEADINGS, is_empty
 from crawler.pages.markdown.code import tidy_code
+from crawler.pages.markdown.lists import tidy_lists
 from crawler.pages.markdown.tables import square_tables
+from crawler.pages.resources import LAZY
 
 _NOT_TEXT = (
     *("head", "script", "style", "template", "svg", "iframe", "object", "canvas", "video", "audio"),
@@ -28,14 +30,16 @@ _PERMALINK = re.compile(r"[\s¶#§🔗⚓∞\u200b\ue000-\uf8ff]*|\s*permalink\s
 _EDIT = re.compile(r"\s*\[\s*edit\s*\]\s*", re.IGNORECASE)
 # Addresses that are good as they are written.
 _READY = re.compile(r"(https?|ftp)://[\w.-]+/[\w./?=&%#~+,:-]*|(mailto|tel):[!-~]+", re.ASCII)
-_NESTING = ("ul", "ol", "blockquote")
-_DEEPEST = 7  # turbohtml writes deeper lists as HTML
+_SOURCES = (*(lazy for lazy, usual in LAZY.items() if usual == "src"), "src")  # best first
+_STRUCK = ("del", "s", "strike")
+# Elements of MathML, with the signs that go between their children.
+_DRAWN = {"mfrac": "/", "msup": "^", "msub": "_", "msubsup": "_^", "msqrt": ""}
 
 _ODD_SPACES = "\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _ODD = re.compile(f"[{_ODD_SPACES}\xad\u200b\ufeff\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 # turbohtml falls back on a tag where no marks could say the same, and leaves a gap where an anchor
 # stood. It also escapes the _ in snake_case, which Markdown never takes for emphasis.
-_BLEMISH = re.compile(r"</?(?:strong|em|s|del|code|br)>|\n\n\n+|\\_(?<=[^\W_]\\_)(?=[^\W_])")
+_BLEMISH = re.compile(r"</?(?:strong|em|code|br)>|\n\n\n+|\\_(?<=[^\W_]\\_)(?=[^\W_])")
 _CODE_OR_BLEMISH = re.compile(rf"{_BLEMISH.pattern}|(\\.|(`+)(?!`).*?(?<!`)\2(?!`))", re.DOTALL)
 _MENDS = {"<br>": " ", "\\_": "_"}
 
@@ -45,6 +49,8 @@ def strip(root: Element) -> None:
 
     A tab, or the answer to a question, is hidden until a click, and it is content all the same.
     """
+    for template in root.select("template[shadowrootmode]"):  # which a browser shows
+        template.replace_with(*template.children[0].children)
     for element in list(root.iter_elements(_NOT_TEXT)):
         element.extract()
     for element in root.select(_HIDDEN):
@@ -70,10 +76,14 @@ def write(root: Element, base: str, links: bool) -> str:
         _tidy_link(link, base, links)
     for control in list(root.iter_elements(("button", "label"))):
         control.insert_after(Text(" "))  # or two in a row would make one word
-    _tidy_lists(root)
+    for struck in list(root.iter_elements(_STRUCK)):
+        _set_apart(struck)
+    for part in list(root.iter_elements(_DRAWN)):
+        _spell_out(part)
+    tidy_lists(root)
     square_tables(root)
     for element in list(root.iter_elements(("li", "blockquote", "pre", "table", *HEADINGS))):
-        if _is_empty(element):
+        if is_empty(element):
             element.extract()
 
     text = root.to_markdown(_STYLE)
@@ -97,10 +107,6 @@ def _is_short(element: Element) -> bool:
     return True
 
 
-def _is_empty(element: Element) -> bool:
-    return not any(element.stripped_strings) and not any(element.iter_elements("img"))
-
-
 def _plain_characters(root: Element) -> None:
     """Every kind of space becomes the plain one. Invisible and control characters go."""
     if not _ODD.search(root.text):
@@ -115,7 +121,7 @@ def _plain(text: str) -> str:
 
 
 def _tidy_image(image: Element, base: str, links: bool) -> None:
-    source = links and _absolute(image.attr("data-src") or image.attr("src"), base)
+    source = links and _absolute(next(filter(None, map(image.attr, _SOURCES)), None), base)
     if not source or image.attr("width") in ("0", "1"):
         image.extract()
         return
@@ -176,21 +182,21 @@ def _absolute(reference: str | None, base: str) -> str | None:
     return reference if _READY.fullmatch(reference) else urls.absolute(reference, base)
 
 
-def _tidy_lists(root: Element) -> None:
-    """Take from lists the numbering and the depth that Markdown does not have."""
-    depths: dict[Node | None, int] = {}
-    too_deep = []
-    for element in root.iter_elements(_NESTING):
-        outer = element.parent and element.parent.closest("ul, ol, blockquote")
-        depths[element] = depths.get(outer, 0) + 1
-        if depths[element] > _DEEPEST:
-            too_deep.append(element)
-    for element in too_deep:
-        for part in (element, *element):
-            if isinstance(part, Element) and part.tag in ("li", *_NESTING):
-                part.tag = "div"
-    for element in root.select("ol[reversed], ol[start^='-'], li[value]"):
-        element.attrs.clear()
+def _set_apart(struck: Element) -> None:
+    """Markdown's ~~ does not hold between a letter and a sign, as in was~~$10~~."""
+    if struck.parent and struck.parent.closest("pre, code, del, s, strike"):
+        struck.tag = "span"
+        return
+    text = struck.text
+    if not text[:1].isalnum():
+        struck.insert_before(Text(" "))
+    if not text[-1:].isalnum() or isinstance(struck.next_sibling, Element):
+        struck.insert_after(Text(" "))
+
+
+def _struck(element: Element, text: str) -> str:
+    """turbohtml leaves some of these unmarked, and an old price would pass for the true one."""
+    return f"~~{text.strip()}~~" if text.strip() and "\n" not in text else text
 
 
 def _superscript(element: Element, text: str) -> str:
@@ -208,7 +214,20 @@ def _formula(element: Element, text: str) -> str:
     return f"${_plain(tex)}$" if tex else text
 
 
+def _spell_out(part: Element) -> None:
+    """Write the sign that MathML only draws, so that a half does not read 12."""
+    operands = [child for child in part if isinstance(child, Element)]
+    if part.tag == "msqrt":
+        part.insert(0, Text("√("))
+        part.append(Text(")"))
+        return
+    for operand, sign in zip(operands, ("", *_DRAWN[part.tag]), strict=False):
+        is_simple = operand.tag in ("mi", "mn", "mo")
+        operand.insert_before(Text(sign if is_simple else f"{sign}("))
+        operand.insert_after(Text("" if is_simple else ")"))
+
+
 _STYLE = Markdown(
     tables=Markdown.Tables(cell_blocks="text"),
-    converters={"sup": _superscript, "math": _formula},
+    converters={"sup": _superscript, "math": _formula, **dict.fromkeys(_STRUCK, _struck)},
 )
