@@ -238,3 +238,30 @@ def test_mypy_tells_right_use_from_wrong(pytestconfig, tmp_path):
 def test_an_element_and_those_inside_it_do_not_stand_in_for_each_other(query, values):
     page = Page.from_string("<ul><li class=kind>Black<ul><li id=a>Assam</ul></ul>")
     assert [page.get_all(query, each) for each in page.css("li")] == values
+
+
+@pytest.mark.parametrize(
+    ("query", "values"),
+    [
+        ("h1, #rows > tr", ["Tea", "1"]),
+        ("#rows > tr, #plain > tr", ["1", "2"]),
+        ("h1:contains('Tea'), #rows > tr", ["Tea", "1"]),
+        ("//h1 | //*[@id='rows']/tr", ["Tea", "1"]),
+        ("(//*[@id='plain']/tr | //h1)[last()]", ["2"]),
+    ],
+)
+def test_one_selector_of_a_list_does_not_hide_the_rows_of_another(query, values):
+    markup = "<h1>Tea</h1><table><tbody id=rows><tr><td>1</table><table id=plain><tr><td>2</table>"
+    assert Page.from_string(markup).get_all(query) == values
+
+
+@pytest.mark.parametrize(
+    ("inside", "text"),
+    [
+        ("H<sub>2</sub>O, <i>hot</i>.", "H2O, hot."),
+        ("<name>Assam</name><!-- no --><price>4</price>", "Assam 4"),
+        ("Assam<br/>tea<p>leaf</p>", "Assam tea leaf"),
+    ],
+)
+def test_xml_fields_stand_apart_and_markup_in_prose_does_not(inside, text):
+    assert Page.from_string(f"<t>{inside}</t>", content_type="text/xml").get("t") == text

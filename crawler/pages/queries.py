@@ -28,6 +28,8 @@ _PREFIXED = re.compile(
 _AFTER_PREFIX = (
     "substring(name(), string-length(substring-before(name(), ':')) + 1 + contains(name(), ':'))"
 )
+_COMMA = re.compile(rf"{STRING}|\\.|[()\[\]]|(?P<separator>,)")
+_BAR = re.compile(rf"{_LITERAL}|[()\[\]]|(?P<separator>\|)")
 _NOTHING = parse("")
 
 
@@ -40,7 +42,8 @@ class Css:
         implied = _rewrite(
             _CHILD_ROW, "row", lambda m: m[0] if m["section"] else "> tbody > tr", text
         )
-        self._forms = [_css_form(form) for form in dict.fromkeys([implied, text])]
+        forms = _forms(implied, text, _COMMA, ", ")
+        self._forms = [_css_form(form) for form in forms]
         self.below(_NOTHING)
 
     def below(self, node: Node, first: bool = False) -> list[Element]:
@@ -74,10 +77,9 @@ class Path:
         text = _rewrite(_PREFIXED, "name", _by_written_name, text)
         text = _rewrite(_LOCAL_NAME, "call", lambda _: _AFTER_PREFIX, text)
         implied = _rewrite(_ROW_STEP, "row", lambda _: "tbody/tr", text)
+        forms = _forms(implied, text, _BAR, " | ")
         # A smart string knows the attribute that it came from.
-        self._forms = [
-            XPath(form, smart_strings="@" in text) for form in dict.fromkeys([implied, text])
-        ]
+        self._forms = [XPath(form, smart_strings="@" in text) for form in forms]
         self(_NOTHING)
 
     def __call__(self, node: Node) -> Found:
@@ -91,6 +93,39 @@ class Path:
 
 css = lru_cache(maxsize=1024)(Css)
 path = lru_cache(maxsize=1024)(Path)
+
+
+def between_commas(text: str) -> list[str]:
+    """The selectors in a list of them."""
+    return _split(text, _COMMA)
+
+
+def _split(text: str, marks: re.Pattern[str]) -> list[str]:
+    """A separator in quotes or brackets does not count."""
+    pieces = []
+    start = 0
+    depth = 0
+    for mark in marks.finditer(text):
+        if mark[0] in ("(", "["):
+            depth += 1
+        elif mark[0] in (")", "]"):
+            depth -= 1
+        elif mark["separator"] and depth == 0:
+            pieces.append(text[start : mark.start()])
+            start = mark.end()
+    return [*pieces, text[start:]]
+
+
+def _forms(implied: str, written: str, marks: re.Pattern[str], separator: str) -> list[str]:
+    """The ways to read a query, with the <tbody> that it may imply. The first to match counts.
+
+    A list is read both ways at once, or a match for one of its members would hide another's rows.
+    """
+    if implied == written:
+        return [written]
+    if len(_split(written, marks)) > 1:
+        return [implied + separator + written]
+    return [implied, written]
 
 
 def _rewrite(

@@ -6,9 +6,9 @@ from functools import lru_cache
 from math import isfinite
 from typing import NamedTuple, Protocol
 
-from turbohtml import Comment, Element, Node, Text, XPathString
+from turbohtml import Comment, Document, Element, Node, Text, XPathString
 
-from crawler.pages.queries import STRING, Css, Path
+from crawler.pages.queries import STRING, Css, Path, between_commas
 
 Value = str | float | bool
 _PART = re.compile(r"""::(?:(text|html|markdown)|attr\(\s*["']?([^\s)"']+)["']?\s*\))\s*$""")
@@ -18,7 +18,6 @@ _XPATH_SIGN = re.compile(
     r"[/@]|\[\s*(?:\d|[a-z-]+\()|^(?:ancestor|child|descendant|following|parent|preceding|self)[a-z-]*::"
 )
 _QUOTED = re.compile(rf"{STRING}|\\.")
-_PUNCTUATION = re.compile(rf"{STRING}|\\.|[()\[\],]")
 _AND_ALL_INSIDE = re.compile(r"(?:^|(?<=[^\s>+~])\s+)\*?$")  # the end of "h3 *" or "h3 "
 _UNSHOWN = "head, script, style, template:not([shadowrootmode])"
 # A browser sets these apart from the text around them.
@@ -110,9 +109,7 @@ class Selector:
         if not self._arms:
             whole = self._css is None and self._path is None and self._part.form == "markdown"
             return [(match, _Part("main") if whole else self._part) for match in matches]
-        owned = [
-            ({*css.below(node), *[node] * css.matches(node)}, part) for css, part in self._arms
-        ]
+        owned = [(_matches_with_itself(css, node), part) for css, part in self._arms]
         pairs = [(match, part) for match in matches for own, part in owned if match in own]
         return list(dict.fromkeys(pairs))
 
@@ -145,6 +142,24 @@ def text_of(node: Node) -> str:
     return " ".join(node.text.split())
 
 
+def _text_of_xml(node: Node) -> str:
+    """Elements are fields, which stand apart, unless they are among text as in H<sub>2</sub>O."""
+    pieces = []
+    waiting: list[Node | str] = [node]
+    while waiting:
+        each = waiting.pop()
+        if isinstance(each, Element | Document):
+            is_prose = any(isinstance(child, Text) and child.data.strip() for child in each)
+            for child in reversed(each.children):
+                is_block = isinstance(child, Element) and child.tag in _APART
+                waiting += [child] if is_prose and not is_block else [" ", child, " "]
+        elif isinstance(each, Text):
+            pieces.append(each.data)
+        elif isinstance(each, str):
+            pieces.append(each)
+    return " ".join("".join(pieces).split())
+
+
 def _compiled(text: str) -> Css:
     try:
         return Css(text)
@@ -158,6 +173,10 @@ def _compiled(text: str) -> Css:
         raise
 
 
+def _matches_with_itself(css: Css, node: Node) -> set[Node]:
+    return {node, *css.below(node)} if css.matches(node) else {*css.below(node)}
+
+
 def _split_part(text: str) -> tuple[str, _Part | None]:
     part = _PART.search(text)
     if part is None:
@@ -167,7 +186,7 @@ def _split_part(text: str) -> tuple[str, _Part | None]:
 
 def _arms(text: str) -> list[_Arm]:
     """A selector that names no part takes that of the last one."""
-    pieces = [_split_part(piece.strip()) for piece in _between_commas(text)]
+    pieces = [_split_part(piece.strip()) for piece in between_commas(text)]
     arms = []
     for query, own_part in pieces:
         part = own_part or pieces[-1][1] or _Part()
@@ -183,22 +202,6 @@ def _arms(text: str) -> list[_Arm]:
             query = query[: inside.start()]
         arms.append(_Arm(query.strip(), part))
     return arms
-
-
-def _between_commas(text: str) -> list[str]:
-    """Commas in quotes and brackets do not count."""
-    pieces = []
-    start = 0
-    depth = 0
-    for mark in _PUNCTUATION.finditer(text):
-        if mark[0] in ("(", "["):
-            depth += 1
-        elif mark[0] in (")", "]"):
-            depth -= 1
-        elif mark[0] == "," and depth == 0:
-            pieces.append(text[start : mark.start()])
-            start = mark.end()
-    return [*pieces, text[start:]]
 
 
 def _value(match: Node | Value, part: _Part, source: Source) -> Value | None:
@@ -223,7 +226,7 @@ def _value_of_node(node: Node, part: _Part, source: Source) -> str | None:
         return None if value is None else _attribute(part.attribute, value, node, source)
     if part.form == "text":
         in_xml = source.is_xml and not isinstance(node, Comment)
-        return " ".join(" ".join(node.strings).split()) if in_xml else text_of(node)
+        return _text_of_xml(node) if in_xml else text_of(node)
     if part.form == "html":
         return node.html
     return source.markdown_of(node, part.form == "main")
