@@ -146,3 +146,8 @@ def test_text_is_what_a_reader_sees():
         "x=1",
         "",
     ]
+
+
+def test_nan_is_no_key():
+    with pytest.raises(ValueError, match="the key is empty"):
+        Page.from_string("").emit({}, key=float("nan"))

@@ -42,6 +42,6 @@ def _key_text(key: Key) -> str:
     """Text stands for itself, and a number or a tuple is written as JSON."""
     if isinstance(key, bool) or not isinstance(key, str | int | float | tuple):
         raise TypeError(f"a key is text, a number or a tuple, not a {type(key).__name__}")
-    if key in ("", ()):
+    if key in ("", ()) or key != key:  # NaN is how a table of numbers says "none"
         raise ValueError("the key is empty, so it would merge records that are not the same")
     return str(key) if isinstance(key, str) else encode_record(key).decode()
