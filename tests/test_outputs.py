@@ -252,3 +252,10 @@ def test_outputs_with_dots_in_their_names_have_states_of_their_own(serve, folder
         url = serve().url()
         folder.run("run", url, "-o", name, "--delay", "0")
         assert folder.urls(name) == [url]
+
+
+async def test_the_table_of_links_may_not_take_the_records_file_by_another_spelling(serve, folder):
+    site = serve({"/": page("/a"), "/a": page()})
+    output = {"path": f"{folder.path}/a.csv", "links": f"{folder.path}/./a.csv"}
+    with pytest.raises(JobError, match="a file of its own"):
+        await Crawler(site.url(), **QUICK, state=folder.path / "state", output=output).crawl()

@@ -68,14 +68,19 @@ def paths_of(job: Job) -> list[str]:
             raise JobError("output.warc must end in .warc.gz or .warc")
         with needs_extra("warc", "output.warc"):
             import warcio  # noqa: F401
-    if output.markdown and output.markdown in ("-", output.path, output.warc):
+    if output.markdown and _is_among(output.markdown, "-", output.path, output.warc):
         raise JobError("output.markdown (--markdown) must name a folder of its own")
     if output.links and kind_of(output.links) == "warc":
         raise JobError("output.links (--links) must end in .csv, .jsonl or .sqlite")
-    if output.links and output.links in (output.path, output.markdown):
+    if output.links and _is_among(output.links, output.path, output.markdown):
         raise JobError("output.links (--links) must name a file of its own")
     paths = [output.path, output.warc, output.markdown, output.links]
     return [path for path in paths if path and output.write]
+
+
+def _is_among(path: str, *others: str | None) -> bool:
+    """However each is spelled."""
+    return any(os.path.realpath(path) == os.path.realpath(other) for other in others if other)
 
 
 def refuse_existing(job: Job) -> None:
