@@ -5,6 +5,7 @@ it is written. Only a file that matches its listing is replaced or removed. When
 any other file, such as one that the user wrote or edited, the page takes another name.
 """
 
+import stat
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -132,9 +133,9 @@ class FolderView:
             listed[file.folded] = file
             contents[file] = content
         self._listing.update(had, list(contents))
+        part = self._path / ".crawler.part"
         for file, content in contents.items():
             if file.earlier != file.checksum:
-                part = self._path / ".crawler.part"
                 part.write_bytes(content)
                 part.replace(self._path / file.name)
 
@@ -168,9 +169,10 @@ class FolderView:
     def _checksum(self, name: str) -> int | None:
         """None if the name is free, and -1 if it is held by anything but a plain file."""
         path = self._path / name
-        if path.is_symlink() or (path.exists() and not path.is_file()):
-            return -1
-        if not path.exists():
+        try:
+            if not stat.S_ISREG(path.lstat().st_mode):
+                return -1
+        except FileNotFoundError:
             return None
         checksum = 0
         with path.open("rb") as file:

@@ -30,8 +30,11 @@ _ENTRY_TAGS = {
     "feed": ("entry",),
 }
 _DATES = ("lastmod", "updated", "atom:updated", "pubdate", "dc:date", "published")  # best first
-_FIELDS = ("loc", "link", "guid", *_DATES)
+_FIELDS = frozenset(("loc", "link", "guid", *_DATES))
 _IN_WARNINGS = ("br", "b", "font", "p", "pre")  # which PHP prints ahead of the root
+# An enum's members are slow to look up, and these are asked for at every token.
+_TEXT = TokenType.TEXT
+_START_TAG = TokenType.START_TAG
 _HTML = re.compile(r"<(!doctype\s+)?html", re.IGNORECASE)
 _MARKUP = re.compile(r"\A<|<\?xml|<urlset|<sitemapindex")
 _URL_LINE = re.compile(r"https?://\S[^\t<>]*", re.IGNORECASE)
@@ -137,7 +140,7 @@ def _root(tokens: Iterator[Token]) -> Token | None:
     """Read up to the root's tag. Raises FetchError if it is that of some other format."""
     for token in tokens:
         name = xml.name_of(token)
-        if token.type is not TokenType.START_TAG or name in _IN_WARNINGS:
+        if token.type is not _START_TAG or name in _IN_WARNINGS:
             continue
         if name.rpartition(":")[2] not in _ENTRY_TAGS:
             raise _bad(f"it starts with <{name[:40]}>, not <urlset>")
@@ -147,7 +150,8 @@ def _root(tokens: Iterator[Token]) -> Token | None:
 
 def _under(base: str, tag: Token) -> str:
     """The base URL inside a tag, which may have an xml:base."""
-    return _joined(base, tag.attr("xml:base") or "")
+    own = tag.attr("xml:base")
+    return _joined(base, own) if own else base
 
 
 def _joined(base: str, reference: str) -> str:
@@ -169,7 +173,7 @@ class _Item:
     writing: str | None = ""  # the tag whose text comes next, if it is wanted
 
     def start(self, name: str, tag: Token) -> None:
-        wanted = not self.opened and name in _FIELDS and not self.texts.get(name, "").strip()
+        wanted = not self.opened and name in _FIELDS and not self.texts.get(name)
         if self.opened and self.writing:  # markup in a URL: it is not known where that ends
             self.texts.pop(self.writing, None)
         if name == "guid" and (tag.attr("ispermalink") or "").lower() == "false":
@@ -188,21 +192,26 @@ class _Item:
         if name in self.opened:
             del self.opened[self.opened.index(name) :]
 
-    def text(self, data: str) -> None:
-        if self.writing is not None:
-            text = self.texts.get(self.writing, "") + data
-            self.texts[self.writing] = text.lstrip()[: _LONGEST_URL + 1]
+    def text(self, name: str, data: str) -> None:
+        self.texts[name] = (self.texts.get(name, "") + data).lstrip()[: _LONGEST_URL + 1]
 
     def entries(self) -> list[Entry]:
-        texts = {name: text.strip() for name, text in self.texts.items()}
-        named = texts.get("loc") or texts.get("link")
-        implied = texts.get("guid") or texts.get("", "")
+        date = self._first(_DATES)
+        return [Entry(url, self.tag == "sitemap", date) for url in self._urls() if _is_whole(url)]
+
+    def _urls(self) -> list[str]:
+        named = self._first(("loc", "link"))
         if named:
-            found = [_joined(self.base, named)]
-        else:
-            found = self.links or ([implied] if _URL_LINE.fullmatch(implied) else [])
-        date = next(filter(None, map(texts.get, _DATES)), None)
-        return [Entry(url, self.tag == "sitemap", date) for url in found if _is_whole(url)]
+            return [_joined(self.base, named)]
+        implied = self._first(("guid", "")) or ""
+        return self.links or ([implied] if _URL_LINE.fullmatch(implied) else [])
+
+    def _first(self, names: tuple[str, ...]) -> str | None:
+        """The text of the first of these tags that has any."""
+        for name in names:
+            if self.texts.get(name):
+                return self.texts[name].rstrip()
+        return None
 
 
 class _Listing:
@@ -239,14 +248,15 @@ class _Listing:
         entry_tags = _ENTRY_TAGS[kind]
         base = _under("", root)
         self._closed = root.self_closing
+        prefix += colon
         item = None
         for token in tokens:
-            if token.type is TokenType.TEXT:
-                if item:
-                    item.text(token.data or "")
+            if token.type is _TEXT:
+                if item and item.writing is not None:
+                    item.text(item.writing, token.data or "")
                 continue
-            name = xml.name_of(token).removeprefix(prefix + colon)
-            starts = token.type is TokenType.START_TAG
+            name = xml.name_of(token).removeprefix(prefix)
+            starts = token.type is _START_TAG
             if name in entry_tags or name == kind:
                 if item:
                     yield item
