@@ -42,8 +42,11 @@ class Crawler:
     """A crawl job, and a polite HTTP client. The keywords are the job file's settings."""
 
     def __init__(self, *starts: str | Iterable[str], **settings: Unpack[Settings]) -> None:
-        listed = [url for seed in starts for url in ([seed] if isinstance(seed, str) else seed)]
-        self.keywords: dict[str, Any] = {"seeds": listed, **settings} if listed else {**settings}
+        if settings.get("handlers"):
+            raise JobError("handlers is for a job file; load one with Crawler.from_file")
+        self.keywords: dict[str, Any] = {**settings}
+        if seeds := _seeds_in([*starts, settings.get("seeds", ())]):
+            self.keywords["seeds"] = seeds
         self.runner = Runner(load.from_settings(self.keywords))
         self.job.args |= handlers_file.given_args.get() or {}
 
@@ -67,6 +70,9 @@ class Crawler:
         self, *patterns: Pattern, statuses: Container[int] = (), render: bool = False
     ) -> Callable[[H], H]:
         """Handle the pages that match, if they are 2xx or in `statuses`. The first match wins."""
+        if any(map(callable, patterns)):
+            raise JobError('write @on() for every page, or give patterns, as in @on("/docs/*")')
+        _check_statuses(statuses)
         compiled = Patterns(patterns or ["*"], "on()")
 
         def register(handler: H) -> H:
@@ -80,6 +86,9 @@ class Crawler:
         self, name: str, *, statuses: Container[int] = (), render: bool = False
     ) -> Callable[[H], H]:
         """Handle the requests that were queued with `route=name`."""
+        if callable(name):
+            raise JobError('a route needs a name, as in @route("product")')
+        _check_statuses(statuses)
 
         def register(handler: H) -> H:
             check_function(handler)
@@ -166,7 +175,10 @@ class Crawler:
         replay: AnyPath | None = None,
     ) -> Summary:
         """`run`, for a program that has its own event loop. Cancelling it keeps what is done."""
-        return await self.runner.run(Start(fresh, refresh, str(replay) if replay else None, update))
+        if replay is True:  # type: ignore[comparison-overlap]
+            raise JobError('replay takes the path of a WARC file, as in replay="site.warc.gz"')
+        archive = str(replay) if replay else None
+        return await self.runner.run(Start(fresh, refresh, archive, update))
 
     def stop(self, reason: str = "the program") -> None:
         """End the crawl soon, keeping what is done. Any thread may call it."""
@@ -257,8 +269,24 @@ def _crawler_in(path: Path, job: Job, job_file: Path | None) -> Crawler:
     return found.pop()
 
 
+def _seeds_in(given: list[str | Iterable[str]]) -> list[str]:
+    seeds = []
+    for each in given:
+        if isinstance(each, str):
+            seeds.append(each)
+        elif isinstance(each, Iterable) and not isinstance(each, bytes):
+            seeds += each
+        else:
+            raise JobError(f"a seed is a URL as text, not {each!r}; a file of them is seeds_file=")
+    return seeds
+
+
+def _check_statuses(statuses: object) -> None:
+    if isinstance(statuses, str) or not isinstance(statuses, Container):
+        raise JobError(f"statuses must be a list of numbers, such as [404], not {statuses!r}")
+
+
 def _request(target: str | Form, options: Queueing) -> tuple[str, Request]:
-    return planned(
-        target if isinstance(target, Form) else checked_url(target, "the URL", keep_route=True),
-        options,
-    )
+    if not isinstance(target, Form):
+        target = checked_url(target, "the URL", keep_route=True)
+    return planned(target, options)
