@@ -10,6 +10,7 @@ shell, keys, robots, playground       the tools that need no crawl
 
 import argparse
 import gc
+import io
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -38,11 +39,14 @@ SETTING_FLAGS: dict[str, tuple[type, str]] = {
     "requisites": (bool, "also fetch the styles, scripts, images and fonts that pages need"),
     "check_external": (bool, "ask once for each link to another host"),
 }
+_FORMATS = ".jsonl, .jsonl.gz, .csv, .sqlite, or -"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)
     _plug_closed_streams()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a locale may lack a page's letters
     words = list(sys.argv[1:] if arguments is None else arguments)
     options = _parser().parse_args(words, argparse.Namespace(words=words))
     try:
@@ -112,7 +116,8 @@ def _parser() -> argparse.ArgumentParser:
     why = question("why", "say what became of a URL, or what would")
     why.add_argument("url", metavar="URL")
     report = question("report", "write one HTML page about a job")
-    report.add_argument("-o", "--output", default="report.html", metavar="FILE.html")
+    meaning = "a file, or - (report.html)"
+    report.add_argument("-o", "--output", default="report.html", metavar="FILE", help=meaning)
     _declare_export(question("export", "write a job's records again, in any format"))
     question("retry", "queue a job's failed URLs again, for the next run")
     robots.declare(commands.add_parser("robots", help="test, lint or try out a robots.txt"))
@@ -123,12 +128,7 @@ def _parser() -> argparse.ArgumentParser:
 def _declare_run(run: argparse.ArgumentParser) -> None:
     add = run.add_argument
     add("targets", nargs="*", metavar="JOB.toml | URL")
-    add(
-        "-o",
-        "--output",
-        metavar="FILE",
-        help=".jsonl, .jsonl.gz, .csv, .sqlite, or - (pages.jsonl)",
-    )
+    add("-o", "--output", metavar="FILE", help=f"{_FORMATS} (pages.jsonl)")
     add(
         "--markdown",
         dest="output.markdown",
@@ -177,13 +177,13 @@ def _declare_demo(demo: argparse.ArgumentParser) -> None:
 
 def _declare_status(status: argparse.ArgumentParser) -> None:
     add = status.add_argument
-    add("--json", action="store_true")
+    add("--json", action="store_true", help="print one JSON object")
     add("--hosts", type=int, default=20, metavar="N", help="how many to list; 0 for all (20)")
 
 
 def _declare_export(export: argparse.ArgumentParser) -> None:
     add = export.add_argument
-    add("-o", "--output", required=True, metavar="FILE")
+    add("-o", "--output", required=True, metavar="FILE", help=_FORMATS)
     meaning = "only the records that the last run found new, changed or gone"
     add("--changes", action="store_true", help=meaning)
     add(

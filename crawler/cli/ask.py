@@ -39,25 +39,26 @@ def status(options: argparse.Namespace) -> int:
 def why(options: argparse.Namespace) -> int:
     from crawler.cli.why import explain
 
-    url = checked_url(options.url, "the URL")
+    url = checked_url(options.url, "the URL", keep_route=True)
     with _opened(options) as (job, db):
         _show(job, "\n".join(db.read(explain, job, url)))
     return 0
 
 
 def report(options: argparse.Namespace) -> int:
-    from crawler.cli.report import SIGNATURE, report_of
+    from crawler.cli.report import may_replace, report_of
 
-    path = Path(options.output)
-    if path.exists() and path.stat().st_size:
-        with path.open("rb") as file:
-            if SIGNATURE.encode() not in file.read(500):
-                raise JobError(
-                    f"{path} exists and is not a report; move it away, or name another file"
-                )
+    path = None if options.output == "-" else Path(options.output)
+    if path and not may_replace(path):
+        raise JobError(f"{path} exists and is not a report; move it away, or name another file")
     with _opened(options) as (job, db):
-        path.write_text(db.read(report_of, job, options.job), encoding="utf-8")
-    print(f"The report is in {path}", file=sys.stderr)
+        page = db.read(report_of, job, options.job).encode()
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(page)
+        print(f"The report is in {path}", file=sys.stderr)
+    else:
+        sys.stdout.buffer.write(page)
     return 0
 
 

@@ -8,6 +8,7 @@ from datetime import datetime
 from html import escape
 from importlib.resources import files
 from math import ceil
+from pathlib import Path
 from string import Template
 
 from crawler.cli.findings import MOST_URLS, Findings, Linked, Listing, failures, findings_of
@@ -19,11 +20,21 @@ from crawler.store.database import Database
 from crawler.store.queries import HostFacts, UrlFacts
 from crawler.support.text import counted, duration, printable, shorten
 
-SIGNATURE = '<meta name="generator" content="polite-crawler">'
+_SIGNATURE = '<meta name="generator" content="polite-crawler">'
 _MOST_BARS = 90
 _CLOCK_SLACK = 0.002
 _ALL_LINKS = "export JOB --links -o links.csv"
 _ALL_HOSTS = "status JOB --hosts 0"
+
+
+def may_replace(path: Path) -> bool:
+    """Whether there is nothing at `path` to lose, but for an earlier report."""
+    if path.is_dir():
+        return False
+    if not (path.exists() and path.stat().st_size):
+        return True
+    with path.open("rb") as file:
+        return _SIGNATURE.encode() in file.read(500)
 
 
 def report_of(db: Database, job: Job, word: str = "JOB") -> str:
@@ -46,7 +57,7 @@ def report_of(db: Database, job: Job, word: str = "JOB") -> str:
     }
     now = datetime.now().astimezone()
     return Template(files(__package__).joinpath("report.html").read_text("utf-8")).substitute(
-        signature=SIGNATURE,
+        signature=_SIGNATURE,
         name=write.text(db.get("name") or ""),
         standing=f"{status.state.capitalize()}, as of {now:%Y-%m-%d %H:%M %Z}",
         figures="".join(f"<div><b>{n:,}</b>{label}</div>" for label, n in figures.items()),

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 
 from crawler.api import Crawler, with_handlers
-from crawler.cli.jobs import job_file, job_to_run
+from crawler.cli.jobs import job_file, job_to_run, notes_of_another_crawl
 from crawler.cli.progress import Display
 from crawler.errors import JobError
 from crawler.job import load
@@ -31,7 +31,8 @@ _SIGNALLED = 128  # plus the signal's number
 
 
 def run(options: argparse.Namespace) -> int:
-    crawler = with_handlers(partial(job_to_run, options), job_file(options.targets))
+    path = job_file(options.targets)
+    crawler = with_handlers(partial(job_to_run, options), path)
     if not 1 <= options.workers <= 256:
         raise JobError("--workers must be from 1 to 256")
     replay = None if options.replay is None else _archive_to_replay(options.replay, crawler.job)
@@ -46,8 +47,10 @@ def run(options: argparse.Namespace) -> int:
         helper=options.helper,
         on_ready=helpers.start,
     )
+    may_be_mixed = not (path or options.state or options.fresh or options.helper or replay)
+    notes = notes_of_another_crawl(crawler.job) if may_be_mixed else []
     try:
-        status = _crawl(crawler, start, "quiet" if options.helper else options.log, helpers)
+        status = _crawl(crawler, start, "quiet" if options.helper else options.log, helpers, notes)
     finally:
         helpers.finish()
     if options.fail_on_broken and not options.helper and status < _SIGNALLED:
@@ -76,11 +79,11 @@ def demo(options: argparse.Namespace) -> int:
             f"Crawling the demo site at {url}, whose robots.txt forbids /private/", file=sys.stderr
         )
         crawler = Crawler(url, token="DemoBot", contact=url, delay=0.1, output="-", state=folder)
-        return _crawl(crawler, Start(), "text", _Helpers(0, []))
+        return _crawl(crawler, Start(), "text", _Helpers(0, []), notes=[])
 
 
-def _crawl(crawler: Crawler, start: Start, log: str, helpers: "_Helpers") -> int:
-    """Run a crawl with its progress shown, and give the exit status."""
+def _crawl(crawler: Crawler, start: Start, log: str, helpers: "_Helpers", notes: list[str]) -> int:
+    """Run a crawl with its progress shown, and give the exit status. `notes` join its summary."""
     _raise_file_limit()
     job = crawler.job
 
@@ -97,6 +100,7 @@ def _crawl(crawler: Crawler, start: Start, log: str, helpers: "_Helpers") -> int
         # Without that, each page's memory would be given back, and asked for again.
         bytes(16 << 20)
         summary = run_to_end(_watched(crawler, start, display))
+        summary.notes += notes
         if not job.agent.contact and not start.replay and summary.settled_now:
             summary.notes.append("set agent.contact (--contact), so that site owners can reach you")
         display.conclude(summary)

@@ -17,6 +17,7 @@ from crawler.api import Crawler, with_handlers
 from crawler.cli.jobs import settings_of
 from crawler.errors import CrawlerError, JobError
 from crawler.job import load
+from crawler.job.check import checked_path
 from crawler.model import urls
 from crawler.pages.forms import Form
 from crawler.pages.page import Page
@@ -82,7 +83,7 @@ def _crawler(options: argparse.Namespace) -> Crawler:
 def _saved_page(target: str) -> Path | None:
     if "://" in target:
         return None
-    path = Path(target).expanduser()
+    path = Path(checked_path(target, Path(), "the file"))
     if path.is_file():
         return path
     first, slash, _ = target.partition("/")
@@ -110,7 +111,10 @@ def _print_values(page: Page, selector: str) -> int:
         raise JobError(f"--get {selector!r}: {error}") from None
     for value in values:
         text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
-        print(printable_lines(text) if sys.stdout.isatty() else text)
+        if sys.stdout.isatty():
+            print(printable_lines(text))
+        else:  # data is UTF-8 in any locale, as in the outputs
+            sys.stdout.buffer.write(f"{text}\n".encode())
     if not values:
         print(f"crawler: {printable(selector)} matches nothing", file=sys.stderr)
     return 0 if values else 1

@@ -2,6 +2,7 @@
 
 import base64
 import ipaddress
+import os
 import re
 from itertools import chain
 from pathlib import Path
@@ -57,10 +58,20 @@ def passwords_of(job: Job) -> set[str]:
 
 def checked_url(text: str, place: str, keep_route: bool = False) -> str:
     """A typed URL in its one form. With `keep_route`, an app's #/route stays on it."""
+    if not isinstance(text, str):
+        raise JobError(f"{place} must be text, not {type(text).__name__}")
     try:
         return urls.typed(text, keep_route)
     except ValueError as error:
         raise JobError(f"{place}: {re.sub(r'[^/]*@', '…@', text)!r} {error}") from None
+
+
+def checked_path(text: str, folder: Path, place: str) -> str:
+    """A typed path, put under `folder` if it is relative."""
+    if re.search(r"[\x00-\x1f]", text):  # as TOML and Python read "data\new.csv"
+        raise JobError(f"{place}: {text!r} holds a control character; write a path with /")
+    # Path.expanduser would raise for a name such as ~draft.csv.
+    return str(folder / os.path.expanduser(text))  # noqa: PTH111
 
 
 def check_headers(headers: dict[str, str], place: str) -> None:
@@ -122,13 +133,13 @@ def check_key_path(path: str) -> None:
 
 
 def _check_paths(job: Job, folder: Path) -> None:
-    def placed(path: str) -> str:
-        return str(folder / Path(path).expanduser())
-
     def existing(path: str | None, place: str) -> str | None:
-        if path and not Path(placed(path)).is_file():
-            raise JobError(f"{place}: there is no file {placed(path)}")
-        return path and placed(path)
+        path = path and checked_path(path, folder, place)
+        if path and not Path(path).exists():
+            raise JobError(f"{place}: there is no file {path}")
+        if path and not Path(path).is_file():
+            raise JobError(f"{place}: {path} must be a plain file, not a folder or a pipe")
+        return path
 
     job.seeds_file = existing(job.seeds_file, "seeds_file")
     job.handlers = existing(job.handlers, "handlers")
@@ -141,12 +152,12 @@ def _check_paths(job: Job, folder: Path) -> None:
     for name in ("path", "warc", "markdown", "links"):
         path = getattr(job.output, name)
         if path and path != "-":
-            setattr(job.output, name, placed(path))
-    job.files.folder = placed(job.files.folder)
+            setattr(job.output, name, checked_path(path, folder, f"output.{name}"))
+    job.files.folder = checked_path(job.files.folder, folder, "files.folder")
     if job.state and not job.on_postgres:
         if "://" in job.state:
             raise JobError("state must be a folder or a postgresql:// URL")
-        job.state = placed(job.state)
+        job.state = checked_path(job.state, folder, "state")
 
 
 def _check_headers_of(job: Job) -> None:

@@ -20,6 +20,17 @@ _WORDS = {
     "array": "a list in [brackets]",
     "object": "a table",
 }
+_STEP = re.compile(r'"([^"]+)"|([^.]+)')
+# What other crawlers call our settings, where the spelling gives no hint.
+_OTHER_NAMES = {
+    "url": "seeds",
+    "urls": "seeds",
+    "start_urls": "seeds",
+    "allowed_domains": "hosts",
+    "user_agent": "token",
+    "download_delay": "delay",
+    "jobdir": "state",
+}
 
 
 @cache
@@ -43,8 +54,7 @@ def nest(data: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
     """Put settings named "delay" or "politeness.delay" in their tables, over what `data` holds."""
     for name, value in settings.items():
         is_table = isinstance(value, Mapping)
-        path = name if name == "output" and is_table else _HOMES.get(name, name)
-        *tables, key = path.split(".")
+        *tables, key = [name] if name == "output" and is_table else _steps(name)
         table = data
         for step in tables:
             table = table.setdefault(step, {})
@@ -52,6 +62,21 @@ def nest(data: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
                 raise JobError(f"{step} must be a table, written as [{step}]")
         table.update(overlay(table, {key: dict(value) if is_table else value}))
     return data
+
+
+def is_list(name: str) -> bool:
+    """Whether the setting of this name, bare or in full, holds a list."""
+    kind: Any = Job
+    for step in _steps(name):
+        kind = _types(kind).get(step) if _is_section(kind) else None
+    return get_origin(kind) is list
+
+
+def _steps(name: str) -> list[str]:
+    """The tables that lead to a setting, then its key. As in TOML, quotes keep a host whole."""
+    first, *rest = [quoted or bare for quoted, bare in _STEP.findall(name)] or [name]
+    home = first if first == "output" and rest else _HOMES.get(first, first)
+    return [*home.split("."), *rest]
 
 
 def overlay(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
@@ -120,7 +145,8 @@ def _advice(key: str, known: list[str]) -> str:
     """The likeliest setting for an unknown key, in this table or in another."""
     homes = {name: f"output.{name}" for name in _types(Output)}
     homes |= {name: name for name in _types(Job)} | _HOMES | {name: name for name in known}
-    likely = difflib.get_close_matches(key.lower(), homes, n=1)
+    word = key.lower()
+    likely = difflib.get_close_matches(_OTHER_NAMES.get(word, word), homes, n=1)
     if not likely:
         return f"the settings here are {', '.join(known)}"
     if likely[0] in known:

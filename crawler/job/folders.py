@@ -4,7 +4,14 @@ from crawler.job.model import Job
 from crawler.model import urls
 
 
-def patterns_under(seeds: list[str]) -> list[str]:
+def confine(job: Job) -> None:
+    """Give the job this scope, if it is such a job."""
+    has_own_scope = job.scope.include or job.scope.hosts or job.handlers or job.seeds_file
+    if job.output.markdown and not has_own_scope:
+        job.scope.include = _patterns_under(job.seeds)
+
+
+def _patterns_under(seeds: list[str]) -> list[str]:
     """For scope.include. There are none if each seed's folder is its whole site."""
     if not any(map(_folder, seeds)):
         return []
@@ -22,7 +29,7 @@ def keeps_to_folders(job: Job) -> bool:
     """Whether this is the job's scope. The folder that a seed moves to then joins it."""
     if not (job.output.markdown and job.scope.include):
         return False
-    return job.scope.include == patterns_under(job.seeds)
+    return job.scope.include == _patterns_under(job.seeds)
 
 
 def _folder(seed: str) -> str:

@@ -89,6 +89,8 @@ def _syntax_advice(text: str, error: str) -> str:
     line = text.split("\n")[int(place[1]) - 1] if place else ""
     if "\\" in line:
         return "; write a Windows path with / or in 'single quotes'"
+    if line.startswith("```"):
+        return "; take out the ``` lines around it"
     if "\xa0" in line:
         return "; that line holds a no-break space, so type its spaces again"
     if re.search("[“”‘’]", line):

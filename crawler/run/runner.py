@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from crawler.errors import JobError
-from crawler.job import load
+from crawler.job import folders, load
 from crawler.job.model import Job
 from crawler.model.request import Request
 from crawler.outputs.writer import paths_of, refuse_existing
@@ -89,10 +89,13 @@ class Runner:
         self._course = Course(engine, self.handlers, start, self._seeds)
         if self._stop_reason:
             self._course.stop(self._stop_reason)
-        return await self._course.run()
+        summary = await self._course.run()
+        return replace(summary, responses=0, bytes=0) if start.replay else summary
 
     async def _open(self, job: Job, crawling: bool, replay: str | None = None) -> Engine:
         _refuse_if_unfit(job, crawling)
+        if not (self.handlers or self.handlers.on_start or self._seeds):
+            folders.confine(job)
         self._loop = asyncio.get_running_loop()
         # A replay sends nothing, and a token that a hook would fetch is not in the archive.
         handlers = replace(self.handlers, before_request=[]) if replay else self.handlers
