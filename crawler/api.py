@@ -48,7 +48,7 @@ class Crawler:
         if seeds := _seeds_in([*starts, settings.get("seeds", ())]):
             self.keywords["seeds"] = seeds
         self.runner = Runner(load.from_settings(self.keywords))
-        self.job.args |= handlers_file.given_args.get() or {}
+        self.job.args |= handlers_file.given_args()
 
     @classmethod
     def from_file(cls, path: AnyPath, **settings: Unpack[Settings]) -> "Crawler":
@@ -175,6 +175,7 @@ class Crawler:
         replay: AnyPath | None = None,
     ) -> Summary:
         """`run`, for a program that has its own event loop. Cancelling it keeps what is done."""
+        handlers_file.refuse_early_run(self)
         if replay is True:  # type: ignore[comparison-overlap]
             raise JobError('replay takes the path of a WARC file, as in replay="site.warc.gz"')
         archive = str(replay) if replay else None

@@ -93,6 +93,13 @@ def test_a_crawl_that_goes_on_is_not_another(site, folder):
     assert "earlier crawl" not in crawl(folder, site.url()).err
 
 
+def test_a_crawl_goes_on_from_a_state_that_a_kill_left_empty(site, folder):
+    (folder.path / "pages.state").mkdir()
+    (folder.path / "pages.state/state.sqlite").touch()
+    crawl(folder, site.url())
+    assert len(folder.urls()) == 4
+
+
 def test_a_replay_has_no_traffic(site, folder):
     crawl(folder, site.url(), "--warc", "a.warc")
     ending = crawl(folder, site.url(), "--replay", "a.warc")
@@ -107,6 +114,12 @@ def test_a_replay_has_no_traffic(site, folder):
 def test_a_question_about_an_output_points_to_its_job(site, folder, word):
     crawl(folder, site.url())
     assert "did you mean pages.state?" in folder.run("status", word).err
+
+
+def test_a_question_does_not_repeat_a_databases_password(folder):
+    ending = folder.run("status", "postgresql://ada:oolong@127.0.0.1:9/teas")
+    assert "write a job file" in ending.err
+    assert "oolong" not in ending.err
 
 
 def test_why_knows_the_flags_of_the_last_run(site, folder):
@@ -146,6 +159,42 @@ def test_why_works_in_an_ascii_locale(site, folder):
 def test_a_piped_value_is_utf8_in_an_ascii_locale(folder):
     (folder.path / "a.html").write_text("<meta charset=utf-8><h1>çay — 茶</h1>", "utf-8")
     assert folder.run("shell", "a.html", "--get", "h1", env=ASCII).out == "çay — 茶\n"
+
+
+# A handlers file
+
+WITH_A_CLASS = """
+from __future__ import annotations
+import dataclasses, decimal, pickle
+import msgspec
+from crawler import Crawler
+
+@dataclasses.dataclass
+class Tea:
+    price: decimal.Decimal
+
+shop = Crawler()
+
+@shop.on("/")
+def read(page):
+    page.emit(pickle.loads(pickle.dumps(msgspec.convert({"price": "4.50"}, Tea))))
+"""
+
+
+@pytest.mark.parametrize("name", ["shop.py", "signal.py"])
+def test_a_handlers_file_is_a_module_like_any_other(site, folder, name):
+    (folder.path / "code").mkdir()
+    (folder.path / "code" / name).write_text(WITH_A_CLASS)
+    folder.job(site.url(), handlers=f"code/{name}").run()
+    assert folder.records() == [{"price": "4.50"}]
+
+
+def test_a_handlers_file_cannot_crawl_without_its_job(site, folder):
+    script = f"from crawler import Crawler\nshop = Crawler({site.url()!r}, delay=0)\nshop.run()"
+    (folder.path / "shop.py").write_text(script)
+    ending = folder.job(handlers="shop.py").run()
+    assert "shop.py, line 3: the job runs this Crawler" in ending.err
+    assert site.hits == []
 
 
 # Python

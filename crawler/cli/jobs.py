@@ -71,7 +71,7 @@ def notes_of_another_crawl(job: Job) -> list[str]:
     if job.on_postgres or not (job.seeds and job.state and Path(job.state, FILE_NAME).exists()):
         return []
     scope = Scope(job)
-    with closing(open_store(job, create=False)) as db:
+    with closing(open_store(job)) as db:  # a kill may have left it without its tables
         for seed in job.seeds:
             known = db.read(queries.url_by_key, urls.host_of(seed), scope.key(seed))
             if known and known.depth == 0:
@@ -87,6 +87,11 @@ def notes_of_another_crawl(job: Job) -> list[str]:
 
 def job_to_ask(word: str) -> Job:
     """Questions run no handlers, so the state supplies the settings that code or flags gave."""
+    if "://" in word:  # it is not shown, as it may hold a password
+        raise JobError(
+            "JOB is a job file or a state folder, not a URL; "
+            "for PostgreSQL, write a job file with the job's seeds, state and name"
+        )
     path = Path(word)
     if path.is_dir():
         load_job = partial(load.from_settings, {"state": word})
