@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from crawler.errors import FetchError
@@ -47,6 +48,27 @@ def is_feed(body: Body) -> bool:
         return bool(_FEED_ROOT.search(file.read(4096)))
 
 
+class _Steps:
+    """Lets the store commit one step of entries while the next is read, and no more than one."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._commit: asyncio.Task[None] | None = None
+
+    async def end_one(self) -> None:
+        await self.wait()
+        self._commit = asyncio.create_task(self._journal.committed())
+        await asyncio.sleep(0)  # so that it asks before the reading goes on
+
+    async def wait(self) -> None:
+        if self._commit:
+            await self._commit
+
+    def close(self) -> None:
+        if self._commit:
+            self._commit.cancel()
+
+
 class Sitemaps:
     """Finds an origin's sitemaps, and queues what each lists. One is read at a time."""
 
@@ -84,7 +106,7 @@ class Sitemaps:
         rows = self._linking.entries_of(queued) if self._linking else None
         async with self._one_at_a_time:
             try:
-                with body.as_file() as file:
+                with body.as_file() as file, closing(_Steps(self._journal)) as steps:
                     for entry in sitemaps.read(file, response.charset):
                         links = self._admit(entry, queued)
                         self._journal.add_links(links)
@@ -93,7 +115,8 @@ class Sitemaps:
                             rows.add(links[0], entry.url, entry.is_sitemap)
                         count += 1
                         if count % _STEP == 0:
-                            await self._journal.committed()
+                            await steps.end_one()
+                    await steps.wait()
                 outcome.reason = f"it lists {counted(count, 'URL')}"
             except FetchError as error:
                 outcome.kind = error.kind
