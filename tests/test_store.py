@@ -49,6 +49,37 @@ def test_pages_come_before_a_long_list_is_queued_and_a_kill_loses_no_seed(serve,
     assert int(done.replace(",", "")) + int(queued.replace(",", "")) == 250_000
 
 
+@pytest.mark.usefixtures("small_steps")
+@pytest.mark.parametrize("seeds", [2, 40])
+async def test_the_summary_counts_the_lines_that_hold_no_seed(serve, tmp_path, state, seeds):
+    good = list(map(serve().url, numbered(seeds)))
+    file = tmp_path / "seeds.txt"
+    file.write_text("\n".join([good[0], "not a url", *good[1:], "ftp://a.test/"]))
+    for _ in range(2):
+        [note] = (await run(seeds_file=file, **state)).notes
+        assert note.startswith("skipped 2 lines of the seeds file")
+        assert "line 2" in note
+    file.write_text("\n".join(good))
+    assert (await run(seeds_file=file, **state)).notes == []
+
+
+async def test_a_state_in_an_open_folder_is_still_its_owners_alone(serve, tmp_path):
+    tmp_path.chmod(0o755)
+    async with Crawler(state=tmp_path, **QUICK) as client:
+        await client.fetch(serve().url())
+        modes = [file.stat().st_mode & 0o777 for file in tmp_path.glob("state.sqlite*")]
+    assert modes == [0o600] * 3
+
+
+def test_after_kills_the_traffic_covers_every_page(serve, folder):
+    site = serve({"/": page(*numbered(300))})
+    folder.job(site.url(), politeness={"delay": 0.002})
+    for pages in (80, 160, 240):
+        folder.start().until(lambda pages=pages: len(site.pages) > pages).kill()
+    summary = Crawler.from_file(folder.path / "job.toml").run()
+    assert summary.pages < summary.responses <= len(site.hits)
+
+
 def test_fresh_gives_the_disk_space_back(serve, folder):
     site = serve({"/": page(*numbered(40_000, "http://other.test/"))})
     folder.job(site.url()).run()

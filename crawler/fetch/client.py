@@ -1,7 +1,6 @@
 """Spending turns. Every request of every feature leaves through `Client.send`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from math import inf
 
 from multidict import CIMultiDict
@@ -24,27 +23,11 @@ from crawler.support import clock
 _ROBOTS_INTAKE = Intake(MOST_BYTES, "cut")
 
 
-@dataclass(slots=True)
-class Traffic:
-    """Totals over all the answers that a client has had."""
-
-    answers: int = 0
-    bytes: int = 0  # of bodies, as they were sent
-    seconds: float = 0.0
-    slowest: float = 0.0
-
-    def add(self, response: Response) -> None:
-        self.answers += 1
-        self.bytes += response.wire_size
-        self.seconds += response.seconds
-        if response.seconds > self.slowest:
-            self.slowest = response.seconds
-
-
 class Client:
     """Sends requests in their turns.
 
-    `archive` gets the answers that belong to no queued URL, and `call` runs each of the `hooks`.
+    `count` gets every answer, and `archive` those that belong to no queued URL. `call` runs each
+    of the `hooks`.
     """
 
     def __init__(
@@ -54,11 +37,12 @@ class Client:
         headers: Headers,
         turns: Turns,
         archive: Callable[[Response, Request], None],
+        count: Callable[[Response], None],
         hooks: Sequence[RequestHook],
         call: Caller,
     ) -> None:
         self.headers = headers
-        self.traffic = Traffic()
+        self._count = count
         self._timeout = job.network.timeout
         self._retries = Retries(job.network.retry_delay, job.network.retries)
         self._transport = transport
@@ -122,7 +106,7 @@ class Client:
             hop = Hop(url, request, headers, timeout, keep_for, sending, on_head)
             response = await self._transport.send(hop)
             response.secrets = secrets
-            self.traffic.add(response)
+            self._count(response)
             lookout.check(response)
             self._turns.answered(turn, response, retried)
             return response

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from crawler.errors import CrawlerError, JobError, StateError
@@ -17,7 +17,7 @@ from crawler.run.engine import Engine
 from crawler.run.sinks import Sink
 from crawler.run.summarising import summarise
 from crawler.run.summary import FINISHED, Summary
-from crawler.store import history, moved_seeds, queries, records, traffic
+from crawler.store import history, moved_seeds, queries, records
 from crawler.store.database import Database
 from crawler.support.threads import in_thread
 from crawler.work.calls import Calls, traceback_of
@@ -75,7 +75,6 @@ class Course:
         self._stopped = asyncio.Event()
         self._ending = FINISHED
         self._settled_before = 0
-        self._stored_traffic = traffic.Totals()
 
     def add_seed(self, url: str, request: Request) -> None:
         self._seeds.append((url, request))
@@ -152,7 +151,6 @@ class Course:
         engine.begin_crawling()
         while not await engine.finishes_within(_OUTPUT_INTERVAL):
             await in_thread(self._outputs.advance, False)
-            await self._store_traffic()
             if self._sinks:
                 engine.hold_back(any([await sink.is_behind() for sink in self._sinks]))
         await in_thread(records.settle_keys, self._db)
@@ -187,14 +185,6 @@ class Course:
     async def _save(self) -> None:
         await self._engine.wind_down()
         await in_thread(self._outputs.advance, True)
-        await self._store_traffic()
-
-    async def _store_traffic(self) -> None:
-        now = traffic.Totals(*astuple(self._engine.client.traffic))
-        before = self._stored_traffic
-        if now != before:
-            self._stored_traffic = now
-            await in_thread(self._db.write, traffic.add, now, before)
 
     def _conclude(self, db: Database, seconds: float) -> Summary:
         summary = summarise(db, self._job, self._ending, seconds, self._settled_before)

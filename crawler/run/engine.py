@@ -89,7 +89,14 @@ class Engine:
         archive = Archive(job, headers, journal)
         hooks = self._hooks
         self.client = client = Client(
-            job, transport, headers, turns, archive.keep, hooks.before_request, Calls(job).call
+            job,
+            transport,
+            headers,
+            turns,
+            archive.keep,
+            journal.count_answer,
+            hooks.before_request,
+            Calls(job).call,
         )
         self._worker = worker = Worker(
             job, hooks, client, archive, scope, journal, self._browser, self._jar_of

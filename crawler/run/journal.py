@@ -13,6 +13,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from crawler.model.fate import Fate
 from crawler.model.outcome import Outcome
 from crawler.model.queued import Link, QueuedUrl
+from crawler.model.response import Response
 from crawler.schedule.host import Learned
 from crawler.schedule.ledger import StoredRules
 from crawler.store.commit import Batch
@@ -104,6 +105,9 @@ class Journal:
 
     def add_links(self, links: list[Link]) -> None:
         self._parcel.batch.links += links
+
+    def count_answer(self, response: Response) -> None:
+        self._parcel.batch.traffic.add(response)
 
     def add_capture(self, capture: bytes) -> None:
         self._parcel.batch.captures.append(capture)

@@ -14,7 +14,7 @@ from crawler.model.fate import (
 from crawler.outputs.writer import paths_of
 from crawler.run import update_notes
 from crawler.run.summary import SHOWN, WITH_EXAMPLES, Progress, Summary
-from crawler.store import queries, thrift, traffic
+from crawler.store import queries, seeding, thrift, traffic
 from crawler.store.database import Database
 from crawler.support.text import counted
 from crawler.work.recording import extractors_of
@@ -67,6 +67,10 @@ def summarise(db: Database, job: Job, ending: str, seconds: float, settled_befor
     if summary.walled or any(Walled.kind in why for _, _, why in summary.left):
         summary.notes.append(_WALL_ADVICE)
     summary.notes += update_notes.of_update(db)
+    bad = seeding.bad_lines(db)
+    if bad.count:
+        lines = counted(bad.count, "line")
+        summary.notes.append(f"skipped {lines} of the seeds file, beginning with {bad.first}")
     summary.notes += _of_losses(notes)
     if count := notes.get(UNREAD_TERMS):
         summary.notes.append(

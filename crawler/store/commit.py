@@ -12,10 +12,11 @@ from crawler.model.outcome import Extra, Outcome
 from crawler.model.queued import Link
 from crawler.model.request import read_request
 from crawler.schedule.ledger import StoredRules
-from crawler.store import external, updates, visits
+from crawler.store import external, traffic, updates, visits
 from crawler.store.database import Database, Rows
 from crawler.store.queue import Queue
 from crawler.store.records import replace_records
+from crawler.store.traffic import Totals
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Batch:
     captures: list[bytes] = field(default_factory=list)
     robots: dict[str, StoredRules] = field(default_factory=dict)
     cookies: dict[str, str] = field(default_factory=dict)
+    traffic: Totals = field(default_factory=Totals)
 
 
 def change_queue(db: Database, queue: Queue, scope: Scope, batch: Batch) -> list[Outcome]:
@@ -62,6 +64,8 @@ def store_results(db: Database, batch: Batch, outcomes: list[Outcome]) -> None:
     """The second half. No rows may be looked at after it."""
     revisits = visits.Revisits(db, outcomes)
     revisits.note(replace_records(db, outcomes))
+    if batch.traffic.answers:
+        db.at_commit(lambda: traffic.add(db, batch.traffic))
     captures = batch.captures + [outcome.capture for outcome in outcomes if outcome.capture]
     if captures:
         db.begin_appending()

@@ -20,8 +20,10 @@ from crawler.model.request import PLAIN, Request
 from crawler.store.database import Database
 from crawler.store.digests import digest, ends_digest, file_digest
 from crawler.store.queue import changing
+from crawler.support.text import printable
 
 UNFINISHED = "seeding"
+_BAD_LINES = "bad seed lines"
 Seed = tuple[str, Request]
 
 _FIRST_STEP = 2000  # before the crawl begins
@@ -39,6 +41,17 @@ class _Progress(msgspec.Struct):
     file_time: int = 0  # `done` holds only for the file as it was then
 
 
+class BadLines(msgspec.Struct):
+    """The lines of a seeds file that hold no seed."""
+
+    count: int = 0
+    first: str = ""  # what is wrong with it
+
+
+def bad_lines(db: Database) -> BadLines:
+    return msgspec.json.decode(db.get(_BAD_LINES) or "{}", type=BadLines)
+
+
 class Seeding:
     """Queues one job's seeds. Its methods block, and are called outside transactions."""
 
@@ -46,7 +59,8 @@ class Seeding:
         self._db = db
         self._job = job
         self._scope = scope
-        self._complaints = 0
+        self._complaints = 0  # that this worker has had to log
+        self._bad_lines = BadLines()  # of the whole file, as far as it has been read
         self._stopped = False
         #: Quick to work out for a list of any length, but blind to an edit in a long one's middle.
         self.sketch = digest(job.seeds, ends_digest(job.seeds_file), job.scope.sitemaps)
@@ -159,6 +173,10 @@ class Seeding:
         db.bulk("name TEXT", names, sql)
         if progress:
             db.set(UNFINISHED, msgspec.json.encode(progress).decode())
+            self._store_bad_lines(db)
+
+    def _store_bad_lines(self, db: Database) -> None:
+        db.set(_BAD_LINES, msgspec.json.encode(self._bad_lines).decode())
 
     def _finish(self) -> None:
         exact = self.exact_digest()
@@ -166,6 +184,7 @@ class Seeding:
         def conclude(db: Database) -> None:
             self._admit_strays(db)
             db.set("seeds", exact)
+            self._store_bad_lines(db)
             db.execute("DELETE FROM meta WHERE name = ?", UNFINISHED)
 
         self._db.write(conclude)
@@ -180,8 +199,11 @@ class Seeding:
     def _read(self, complain_after: int) -> Iterator[Seed]:
         """All the seeds. Bad lines are named once that many seeds have gone by."""
         count = len(self._job.seeds)
+        bad = self._bad_lines = BadLines()
 
         def complain(complaint: str) -> None:
+            bad.count += 1
+            bad.first = bad.first or self._job.hide(printable(complaint))
             if count >= complain_after:
                 self._complaints += 1
                 if self._complaints <= _MOST_COMPLAINTS:

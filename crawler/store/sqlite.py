@@ -51,9 +51,13 @@ class Sqlite(Database):
                 self.locks.mkdir(0o700, parents=True, exist_ok=True)
             # Given no name, SQLite spills to a file that it deletes by itself.
             path = self.locks / FILE_NAME if self.locks else ""
+            is_new = isinstance(path, Path) and not path.exists()
             self._connection = sqlite3.connect(
                 path, timeout=3600, isolation_level=None, check_same_thread=False
             )
+            if is_new:
+                with suppress(OSError):  # some file systems have no permissions
+                    Path(path).chmod(0o600)  # the folder may be the user's own, and open to all
             self._configure()
         except OSError as error:
             raise StateError(

@@ -1,7 +1,8 @@
 """The bytes and the response times of a job's requests, added up over its workers and runs."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
+from crawler.model.response import Response
 from crawler.store.database import Database
 
 _ANSWERS = "run:answers"
@@ -11,25 +12,30 @@ _SLOWEST = "run:slowest microseconds"
 _NOTE = "INSERT INTO notes (name, n) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET n = "
 
 
-class Totals(NamedTuple):
-    """What `fetch.client.Traffic` counts, at one moment."""
+@dataclass(slots=True)
+class Totals:
+    """Over some answers."""
 
     answers: int = 0
-    bytes: int = 0
-    seconds: float = 0
-    slowest: float = 0
+    bytes: int = 0  # of bodies, as they were sent
+    seconds: float = 0.0
+    slowest: float = 0.0
+
+    def add(self, response: Response) -> None:
+        self.answers += 1
+        self.bytes += response.wire_size
+        self.seconds += response.seconds
+        if response.seconds > self.slowest:
+            self.slowest = response.seconds
 
 
-def add(db: Database, now: Totals, before: Totals) -> None:
-    """Add what a worker's totals have grown by since it last stored them."""
-    growth = {
-        _ANSWERS: now.answers - before.answers,
-        _BYTES: now.bytes - before.bytes,
-        _MICROSECONDS: round((now.seconds - before.seconds) * 1e6),
-    }
+def add(db: Database, more: Totals) -> None:
+    """Add to the job's totals. All workers write those, so call it through `at_commit`."""
+    growth = {_ANSWERS: more.answers, _BYTES: more.bytes, _MICROSECONDS: round(more.seconds * 1e6)}
     for name, amount in growth.items():
         db.execute(f"{_NOTE} notes.n + excluded.n", name, amount)
-    db.execute(f"{_NOTE} excluded.n WHERE excluded.n > notes.n", _SLOWEST, round(now.slowest * 1e6))
+    slowest = round(more.slowest * 1e6)
+    db.execute(f"{_NOTE} excluded.n WHERE excluded.n > notes.n", _SLOWEST, slowest)
 
 
 def of(notes: dict[str, int]) -> Totals:
