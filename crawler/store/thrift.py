@@ -75,9 +75,14 @@ def ask_revivals(db: Database, links: Sequence[Link]) -> Rows:
     a handler's or a sitemap's link does it by bringing a request of its own.
     """
     # Most jobs have no such URL, and the tallies show that without a look at each link.
-    sql = f"""SELECT n, id, kind FROM r CROSS JOIN urls
-              WHERE (? = 1 OR EXISTS (SELECT 1 FROM tallies t WHERE t.host = ''
-                                      AND t.fate = 'skipped' AND t.kind IN (?, ?) AND t.n > 0))
+    kinds = (NOFOLLOW, PASSED_OVER)
+    has_any = """EXISTS (SELECT 1 FROM tallies t WHERE t.host = '' AND t.fate = 'skipped'
+                         AND t.kind IN (?, ?) AND t.n > 0)"""
+    brings_one = any(link.kind == NOFOLLOW for link in links)
+    # On PostgreSQL, to ask first would cost a round trip.
+    if not (db.concurrent or brings_one or db.value(f"SELECT {has_any}", *kinds)):
+        return []
+    sql = f"""SELECT n, id, kind FROM r CROSS JOIN urls WHERE (? = 1 OR {has_any})
               AND urls.host = r.host AND urls.key = r.key AND fate = 'skipped'
               AND (kind = ? OR kind = ? AND r.depth = 0) ORDER BY n {db.for_update}"""
     plain = [
@@ -85,10 +90,8 @@ def ask_revivals(db: Database, links: Sequence[Link]) -> Rows:
         for n, link in enumerate(links)
         if link.kind != NOFOLLOW
     ]
-    brings_one = int(len(plain) < len(links))
-    kinds = (NOFOLLOW, PASSED_OVER)
     columns = "n BIGINT, host TEXT, key BIGINT, depth BIGINT"
-    return db.bulk(columns, plain, sql, brings_one, *kinds, *kinds)
+    return db.bulk(columns, plain, sql, int(brings_one), *kinds, *kinds)
 
 
 def revive(db: Database, links: Sequence[Link], found: Rows, count: Callable[..., None]) -> None:
