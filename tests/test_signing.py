@@ -12,7 +12,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from crawler import JobError
-from crawler.fetch.signing import DIRECTORY_PATH, Key, directory
+from crawler.fetch.signing import DIRECTORY_PATH, Key, Signer, directory
 
 from commands import run
 from mocks import SHOP, no_rules, sent, show
@@ -88,6 +88,16 @@ async def test_every_request_is_signed_for_its_own_site(web, tmp_path, form, age
         verify(key.jwk(), headers, authority, f'{component}: "https://bot.test"')
         assert headers["Signature-Agent"] == agent
     assert b"Signature" not in gzip.decompress((tmp_path / "a.warc.gz").read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("url", "authority"),
+    [("https://shop.test./a.", "shop.test"), ("https://shop.test.:8443/", "shop.test:8443")],
+)
+def test_a_name_is_signed_without_its_final_dot_as_it_is_sent(url, authority):
+    headers = Signer(KEY, "https://bot.test", "cloudflare").headers_for(url)
+    agent = '"signature-agent": "https://bot.test"'
+    verify(KEY.jwk(), headers, f'"@authority": {authority}', agent)
 
 
 @pytest.mark.parametrize(

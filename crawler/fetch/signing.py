@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from crawler.errors import JobError
 from crawler.job.check import check_key_path
 from crawler.model import urls
+from crawler.model.urls import authority_of as authority_of
 
 DIRECTORY_PATH = "/.well-known/http-message-signatures-directory"
 DIRECTORY_TYPE = "application/http-message-signatures-directory+json"
@@ -130,10 +131,6 @@ def directory_origin(text: str) -> str:
     if urls.target_of(url) not in ("/", DIRECTORY_PATH):
         raise ValueError(f"has a path; give only the site, as keys are sought at {DIRECTORY_PATH}")
     return urls.origin_of(url)
-
-
-def authority_of(url: str) -> str:
-    return url.split("/", 3)[2]
 
 
 def directory(

@@ -90,6 +90,11 @@ def host_of(url: str) -> str:
     return name.rstrip(".")
 
 
+def authority_of(url: str) -> str:
+    """The name and port, as a request gives and signs them: without the name's final dot."""
+    return url.split("/", 3)[2].rstrip(".").replace(".:", ":")
+
+
 def port_of(url: str) -> int:
     port = origin_of(url).rpartition(":")[2]
     if port.isdigit():
