@@ -151,3 +151,27 @@ def test_a_crawl_with_no_proxy_does_not_import_aiohttp(serve):
     code = f"""import sys, crawler
 print(crawler.Crawler({site.url("/")!r}, delay=0).run().count("done"), "aiohttp" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1 False\n"
+
+
+async def test_a_request_is_not_held_back_for_an_acknowledgement(monkeypatch):
+    """Nagle's algorithm would make it arrive late, and so too close to the next one."""
+    lines = []
+    monkeypatch.setattr(pool.Pool, "keep", lambda self, origin, line: lines.append(line))
+    async with serving({}) as server, sending() as send:
+        await send(f"{server.origin}/")
+        connection = lines[0].transport.get_extra_info("socket")
+        at_once = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+        lines[0].transport.abort()
+    assert at_once
+
+
+async def test_a_name_whose_addresses_all_refuse_fails_with_that_cause(monkeypatch):
+    async def two_addresses(self, host, guarded=True):
+        return ["127.0.0.1", "127.0.0.2"]
+
+    monkeypatch.setattr(Addresses, "look_up", two_addresses)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        async with sending() as send:
+            with pytest.raises(Unreachable, match=r"^no connection: Connection refused$"):
+                await send(f"http://twice.test:{closed.getsockname()[1]}/")

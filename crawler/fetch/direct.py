@@ -21,6 +21,9 @@ from crawler.job.model import Job
 from crawler.model import urls
 
 _NEXT_ADDRESS_AFTER = 0.25  # seconds, as RFC 8305 advises
+# asyncio turns Nagle's algorithm off only if the protocol is named. With it on, a request may wait
+# for an acknowledgement, and then arrives too close to the next.
+_TCP = (socket.SOCK_STREAM, socket.IPPROTO_TCP)
 
 
 class DirectTransport(Adapter):
@@ -65,7 +68,7 @@ class DirectTransport(Adapter):
         addresses = [given] if given else await self._addresses.look_up(host)
         context = self._trust.context_for(host) if url.startswith("https:") else None
         connection = await start_connection(
-            [(family_of(each), socket.SOCK_STREAM, 0, "", (each, port)) for each in addresses],
+            [(family_of(each), *_TCP, "", (each, port)) for each in addresses],
             happy_eyeballs_delay=_NEXT_ADDRESS_AFTER,
             loop=self._loop,
         )
@@ -94,9 +97,7 @@ def _head(hop: Hop, origin: str, keep: bool) -> bytes:
 
 @lru_cache(maxsize=4096)
 def _host_line(origin: str) -> str:
-    """A name goes without its final dot, as it does in the TLS handshake."""
-    authority = origin.partition("://")[2]
-    return "Host: " + authority.rstrip(".").replace(".:", ":")
+    return f"Host: {urls.authority_of(origin)}"
 
 
 def _wake(waiter: asyncio.Future[None]) -> None:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import ssl
 
 from crawler.errors import CrawlerError, FetchError, StateError, Transient, Unreachable
@@ -9,6 +10,7 @@ from crawler.fetch import tls
 from crawler.support.text import printable, shorten
 
 EXPECTED = (OSError, ValueError, EOFError)
+_ERROR_NUMBER = re.compile(r"\[Errno ([0-9]+)\]")
 
 
 def named(error: Exception, host: str, sent: bool, seconds: float) -> CrawlerError:
@@ -41,6 +43,9 @@ def _cause_of(error: Exception) -> str:
     """The event loop's words for a failed connection give its address, and not what went wrong."""
     if isinstance(error, OSError) and str(error.strerror).startswith("Connect call failed"):
         return os.strerror(error.errno or 0)
+    if "Multiple exceptions" in str(error):  # one for each of a name's addresses
+        causes = {os.strerror(int(number)) for number in _ERROR_NUMBER.findall(str(error))}
+        return ", ".join(sorted(causes)) or detail_of(error)
     return getattr(error, "strerror", None) or detail_of(error)
 
 
