@@ -142,6 +142,28 @@ async def test_limits_sizes_and_time(adapter):
     assert 0 < response.seconds < 10
 
 
+@pytest.mark.parametrize(("status", "connection"), [(b"200 OK", 1), (b"413 Too Large", 2)])
+async def test_a_connection_is_not_kept_after_an_upload_was_turned_down(
+    adapter, status, connection
+):
+    routes = {"/": [wire(b"HTTP/1.1 " + status, length(0), body=b"")]}
+    async with serving(routes) as server, sending() as send:
+        await send(f"{server.origin}/", method="PUT", body=b" ")
+        await send(f"{server.origin}/next")
+    assert server.connection_of("/next") == connection
+
+
+async def test_an_answer_that_fails_still_counts_as_traffic():
+    routes = {
+        "/cut": BROKEN["short body"][0],
+        "/wall": [wire(OK, b"cf-mitigated: challenge", LENGTH)],
+    }
+    async with serving(routes) as server:
+        seeds = [server.origin + path for path in routes]
+        summary = await Crawler(seeds, **QUICK).crawl()
+    assert summary.responses == len(server.requests)
+
+
 async def test_a_closed_port_is_said_to_refuse(adapter):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crawler.errors import JobError, needs_extra
+from crawler.model import urls
 
 if TYPE_CHECKING:
     from crawler.fetch.signing import Key
@@ -128,4 +129,4 @@ def _keys_and_authority(options: argparse.Namespace) -> tuple[list["Key"], str]:
         origin = signing.directory_origin(options.site)
     except ValueError as error:
         raise JobError(f"the site's address {error}") from None
-    return [signing.Key.read(path) for path in options.keys], signing.authority_of(origin)
+    return [signing.Key.read(path) for path in options.keys], urls.authority_of(origin)

@@ -72,6 +72,7 @@ class Client:
         jar = host.jar
         assert jar is not None
         lookout = walls.Lookout()
+        heads: list[Response] = []  # one at most
 
         def make_headers() -> CIMultiDict[str]:
             return self.headers.for_request(url, host.name, request, jar.header_for(url))
@@ -83,6 +84,7 @@ class Client:
 
         def on_head(head: Response) -> Intake:
             # Heard before the body is read, which may yet fail.
+            heads.append(head)
             self._turns.heard(turn, head)
             walls.check_head(head)
             if "Set-Cookie" in head.headers:
@@ -106,7 +108,6 @@ class Client:
             hop = Hop(url, request, headers, timeout, keep_for, sending, on_head)
             response = await self._transport.send(hop)
             response.secrets = secrets
-            self._count(response)
             lookout.check(response)
             self._turns.answered(turn, response, retried)
             return response
@@ -114,6 +115,8 @@ class Client:
             self._turns.answered(turn, error, retried)
             raise
         finally:
+            if heads:
+                self._count(heads[0])
             self._turns.end(turn)
 
     async def robots_hop(self, url: str, not_before: float = -inf) -> Response:

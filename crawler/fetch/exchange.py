@@ -168,7 +168,10 @@ class Exchange:
         except FetchError as error:
             self.fail(error)
             return
-        self.reusable = reusable
+        assert self.response is not None
+        # A server that turns an upload down may not have read it, and never will.
+        was_turned_down = bool(self.hop.request.body) and not self.response.ok
+        self.reusable = reusable and not was_turned_down
         self._end()
 
     def fail(self, error: Exception) -> None:

@@ -15,7 +15,6 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from crawler.errors import JobError
 from crawler.job.check import check_key_path
 from crawler.model import urls
-from crawler.model.urls import authority_of as authority_of
 
 DIRECTORY_PATH = "/.well-known/http-message-signatures-directory"
 DIRECTORY_TYPE = "application/http-message-signatures-directory+json"
@@ -113,7 +112,7 @@ class Signer:
         self._signed = lru_cache(maxsize=1024)(self._sign)
 
     def headers_for(self, url: str) -> dict[str, str]:
-        return self._signed(authority_of(url), int(time.time()))
+        return self._signed(urls.authority_of(url), int(time.time()))
 
     def _sign(self, authority: str, now: int) -> dict[str, str]:
         covered = {'"@authority"': authority, self._agent_component: self._agent}
