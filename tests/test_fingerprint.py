@@ -37,6 +37,16 @@ def fingerprint(markup, url="https://example.com/assam"):
         ('<img src="/logo.png?v={}">', 1, 2),
         ('<img src="/count?n={}" width="1" height="1">', 1, 2),
         ('<footer><img src="/{}.png"></footer>', "tea", "cups"),
+        ('<img src="/a.jpg?id=1&Expires={0}&Signature=x{0}">', 1, 2),
+        ('<aside><ul><li><a href="/b">Cups</a><b class="price">{}</b></ul></aside>', 4, 5),
+        ('<aside><table id="calendar"><tr><td>{}</table></aside>', "May", "June"),
+        ('<aside><dl><dd><a href="/b">{}</a></dl></aside>', "tea", "cups"),
+        ("<footer><table><tr><td>Generated in {} s</table></footer>", 0.1, 0.2),
+        ('<div class="menu"><a href="/b">All about {}</a> | </div>', "tea", "cups"),
+        ('<div class="sidebar"><h1>Popular</h1>{}</div>', "tea", "cups"),
+        ('<input readonly value="https://example.com/{}">', "tea", "cups"),
+        ('<input name="q" value="{}">', "tea", "cups"),
+        ("<p>Session: {}</p>", "12345678-9f3c", "87654321-c0ff"),
     ],
 )
 def test_is_the_same_whatever(text, form, one, other):
@@ -62,10 +72,32 @@ def test_is_the_same_whatever(text, form, one, other):
         ('<img src="/{}.jpg">', "tea", "cups"),
         ('<img src="/photo?id={}">', 1, 2),
         ('<iframe src="/{}"></iframe>', "tea", "cups"),
+        ('<img src="/photo.jpg?v=3&id={}">', 1, 2),
+        ('<img srcset="/{}.jpg 2x">', "tea", "cups"),
+        ('<img src="/blank.gif" data-lazy-src="/{}.jpg">', "tea", "cups"),
+        ('<object data="/{}.pdf"></object>', "tea", "cups"),
+        ('<a href="/{}.pdf">Download</a>', "tea", "cups"),
+        ('<input readonly value="{}">', "tea", "cups"),
+        ('<aside><b class="price">{}</b></aside>', 4, 5),
+        ("<main>Tea</main><aside><dl><dt>Salary<dd>{}</dl></aside>", 4, 5),
+        ("<main>Tea</main><h1>{}</h1>", "Assam", "Sencha"),
+        ('<div><h1>Tea</h1><b class="price">{}</b></div><main>Tea</main>', 4, 5),
+        ("<footer><table><tr><td>Total<td>{}</table></footer>", 4, 5),
+        ('<div role="main"><aside>Footnote {}</aside></div>', 4, 5),
+        ("<blockquote>Drink.<footer>{}</footer></blockquote>", "Ann", "Bob"),
+        ('<div class="menu">Soup of {}</div>', "leeks", "peas"),
+        ("<p>Starts at: {}</p>", "2026-01-04 09:15:00", "2026-01-04 10:15:00"),
+        ("<p>Request #{}</p>", 100234, 100235),
+        ("<p>Session {}</p>", "2025-26", "2026-27"),
     ],
 )
 def test_differs_by(text, form, one, other):
     assert fingerprint(text + form.format(one)) != fingerprint(text + form.format(other))
+
+
+def test_a_box_with_the_only_heading_is_content_whatever_its_name():
+    form = '<div class="sidebar"><h1>Note</h1><p>{}</p></div>'
+    assert fingerprint(form.format("tea")) != fingerprint(form.format("cups"))
 
 
 def test_cells_are_kept_apart():

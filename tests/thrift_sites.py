@@ -77,6 +77,25 @@ def old_figures_newly_combined(path):
     return view("List", links=[*links, f"/list/{min(n + 1, 29)}"], head=NOINDEX * (n > 0))
 
 
+def listed(path, body):
+    """300 items, on 15 pages of a list. `body` is what the item at `path` says."""
+    if path.startswith("/item"):
+        return view("Class", prose("all") + body)
+    n = number(path)
+    links = each("/item/{}", range(n * 20, n * 20 + 20))
+    return view("List", links=[*links, f"/list?page={min(n + 1, 14)}"])
+
+
+@site(each("/item/{}", range(300)), most=315)
+def pages_that_differ_in_a_date(path):
+    return listed(path, f"<p>On {date(2026, 1, 1) + timedelta(weeks=number(path))}</p>")
+
+
+@site(each("/item/{}", range(300)), most=315)
+def pages_that_differ_in_a_price_at_the_side(path):
+    return listed(path, f"<aside><b class=price>{number(path) * 3 + 10}.50</b></aside>")
+
+
 @site(each("/p/{}", range(400)), most=401)
 def wrong_canonical(path):
     links = each("/p/{}", range(400)) if path == "/" else []

@@ -1,7 +1,8 @@
 """What changes each time that a page is made: its time of making, its timings and its tokens.
 
 Each of these is also what some real page is about: a lap time, a checksum. So only a full date and
-time goes by itself. The others go only after words such as "generated" or "token".
+time goes by itself, unless a word such as "starts" makes it an event's. The others go only after
+words such as "generated" or "token".
 """
 
 import re
@@ -16,6 +17,11 @@ _STAMP_CUES = (
     "|made|took|server time|current time|today is|changes starting from"
 )
 _TOKEN_CUES = "token|session|nonce|csrf|request|trace|visitor|generated|rendered|served"
+_EVENT_CUES = (
+    "starts?|started|begins?|began|ends?|ended|opens|opened|closes|closed|due|deadline|until"
+    "|departs|departure|arrives|arrival|occurred|scheduled|posted|published|reported"
+)
+_NUMBERED = r"(?:request|session)[\s:#]+[\d-]{1,9}(?![\w-])"  # "Session 2026-27" is no token
 
 _DATE = r"(?:\d{0,3}[-/.]\d\d?[-/.]\d{1,4}|\d?(?:st|nd|rd|th)?,?\s(?:[a-z]{3,9},?\s)?\d{4})"
 _CLOCK = r"\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"
@@ -37,6 +43,7 @@ _TOKEN_WORDS = _TOKEN_CUES.encode().split(b"|")
 
 class _Patterns(NamedTuple):
     moment: re.Pattern[str]
+    event: re.Pattern[str]
     stamp: re.Pattern[str]
     token: re.Pattern[str]
 
@@ -45,12 +52,14 @@ class _Patterns(NamedTuple):
 def _patterns() -> _Patterns:
     """Compiled on first use, to keep them out of the start-up."""
     moment = rf"{_NAMED_DAY}\d{_DATE}[T,\s]+\d\d?:\d\d:\d\d(?:[.,]\d+)?"
+    event = rf"\b(?:{_EVENT_CUES})(?:\s(?:at|on|date|time))?[\s:]*$"
     day = rf"{_NAMED_DAY}\d{_DATE}(?:[T,\s]+(?:at\s)?\d{_CLOCK})?"
     clock = rf"\d{_CLOCK}(?:,?\s\d{_DATE})?"
     when = rf"{day}|{clock}|\d[\d.,]*\s?{_UNIT}|\d{{10}}[\d.]*"
     stamp = rf"({_STAMP_CUES})\b[^.\d]{{0,25}}?(?:{when})"
     token = rf"({_TOKEN_CUES})(?:[\s_-]?(?:id|at|in|by))?[\s:=#]+(?=[\w-]{{0,40}}\d)[\w.-]{{6,}}"
-    return _Patterns(*(re.compile(each, re.IGNORECASE) for each in (moment, stamp, token)))
+    sources = (moment, event, stamp, f"(?!{_NUMBERED}){token}")
+    return _Patterns(*(re.compile(each, re.IGNORECASE) for each in sources))
 
 
 def less_stamps(text: str) -> str:
@@ -59,7 +68,7 @@ def less_stamps(text: str) -> str:
     if not _LOOKS_LIKE_ONE.search(sketch):
         return text
     if b"0:00:00" in sketch:
-        text = _patterns().moment.sub("", text)
+        text = _patterns().moment.sub(_if_of_an_event, text)
         sketch = _sketch_of(text)
     if (start := _first_of(_STAMP_WORDS, sketch)) is not None:
         text = text[:start] + _patterns().stamp.sub(_its_cue, text[start:])
@@ -78,6 +87,11 @@ def _first_of(cues: list[bytes], sketch: bytes) -> int | None:
     places = set(map(sketch.find, cues))
     places.discard(-1)
     return min(places) if places else None
+
+
+def _if_of_an_event(moment: re.Match[str]) -> str:
+    start = moment.start()
+    return moment[0] if _patterns().event.search(moment.string, max(0, start - 40), start) else ""
 
 
 def _its_cue(match: re.Match[str]) -> str:

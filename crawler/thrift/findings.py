@@ -9,7 +9,7 @@ from crawler.pages.fingerprint import own_lines
 from crawler.pages.page import Page
 from crawler.pages.stamps import less_stamps
 from crawler.thrift.learning import Learned
-from crawler.thrift.reading import checksum, less_echoes, wording, words_of
+from crawler.thrift.reading import checksum, has_own_date, less_echoes, wording, words_of
 from crawler.thrift.scores import Finding, Glimpse, Place
 
 _MISSING = (400, 404, 405, 410)  # other errors tell of the server's state, and not of the URL
@@ -42,6 +42,7 @@ class _Reading(NamedTuple):
     has_new_wording: bool  # some line is new in more than its figures
     is_reworded: bool  # it differs from the last of its pattern in more than figures
     newly_listed: int  # real pages that it links to, and the last of its pattern did not
+    has_own_date: bool = False  # in a new line, and not from its URL
 
     @property
     def is_listing(self) -> bool:
@@ -218,6 +219,7 @@ class Examiner:
             has_new_wording=bool(new_wording),
             is_reworded=this.wording != last.wording,
             newly_listed=len(listed - last.listed),
+            has_own_date=has_own_date(unmet, page.url),
         )
 
 
@@ -266,7 +268,12 @@ def _of_indexed_page(url: str, reading: _Reading, place: Place, new_links: int) 
     is_named = "?" not in url or all(each.isdigit() for each in place.variables)
     if place.vouched and is_named and not place.derived:
         return Finding.UNCLEAR
-    return Finding.LISTING if reading.is_listing else Finding.NOTHING_NEW
+    if reading.is_listing:
+        return Finding.LISTING
+    # So may the date of one class in a weekly course. A calendar's days lead on to more days.
+    if reading.has_own_date and is_named and not (new_links or place.derived):
+        return Finding.UNCLEAR
+    return Finding.NOTHING_NEW
 
 
 def _is_other_format(page: Page, place: Place) -> bool:

@@ -24,6 +24,14 @@ _DATE = (
     rf"\b(?:{_DAY} )?(?:{_DAY_NAME})\b(?:,? {_DAY}\b)?(?:,? \d{{4}})?"
     r"|\b\d{4}-\d\d(?:-\d\d)?\b|\b\d\d?[./]\d\d?[./]\d{4}\b"
 )
+_DATE_IN_URL = r"(?<!\d)(?:19|20)\d\d(?:\d\d){0,2}(?!\d)|\d{9}|date|day|week|month|year|cal"
+
+
+def has_own_date(lines: Iterable[str], url: str) -> bool:
+    """Whether the lines give a date that the URL does not seem to have asked for."""
+    if re.search(_DATE_IN_URL, urls.target_of(url).lower()):
+        return False
+    return any(re.search(_DATE, line.lower()) for line in lines if len(line) < _LONG_LINE)
 
 
 def words_of(line: str) -> Sequence[str]:
