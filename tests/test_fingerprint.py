@@ -118,8 +118,10 @@ def test_a_bare_page_is_the_same_whatever_its_self_links():
     assert one == other
 
 
-def test_an_app_shell_counts_by_its_data():
-    form = '<div id="app"></div><script type="application/json">{{"id": {}}}</script>'
+@pytest.mark.parametrize("kind", ["json", "ld+json"])
+def test_an_app_shell_counts_by_its_data(kind):
+    form = "<body><noscript>You need to turn on JavaScript to run this application.</noscript>"
+    form += '<div id="app"></div><script type="application/' + kind + '">{{"id": {}}}</script>'
     assert fingerprint(form.format(1)) != fingerprint(form.format(2))
 
 

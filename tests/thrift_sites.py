@@ -96,6 +96,16 @@ def pages_that_differ_in_a_price_at_the_side(path):
     return listed(path, f"<aside><b class=price>{number(path) * 3 + 10}.50</b></aside>")
 
 
+@site(each("/item/{}", range(300)), most=315)
+def pages_that_differ_in_a_linked_heading(path):
+    return listed(path, f'<h1><a href="{path}">{name(path)}</a></h1>')
+
+
+@site(each("/item/{}", range(300)), most=315)
+def pages_that_differ_in_links_to_other_sites(path):
+    return listed(path, f'<a href="https://elsewhere.example{path}">{name(path)}</a>')
+
+
 @site(each("/p/{}", range(400)), most=401)
 def wrong_canonical(path):
     links = each("/p/{}", range(400)) if path == "/" else []

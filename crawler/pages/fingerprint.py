@@ -81,6 +81,27 @@ def own_lines(page: Page) -> list[str]:
     return "\n".join([text, *content.facts, *content.sources]).split("\n")
 
 
+def link_lines(page: Page) -> list[str]:
+    """The labels of those links that are a page's own words: its heading, and links off its host.
+
+    The labels of other links are the names of other pages.
+    """
+    host = urls.host_of(page.url)
+    with _Content(page.html) as content:
+        anchors = content.root.iter_elements(("a",))
+        own = [each for each in anchors if _is_heading(each) or _leaves_host(each, host)]
+        return [less_stamps(" ".join(each.text.split())) for each in own]
+
+
+def _is_heading(anchor: Element) -> bool:
+    return bool(anchor.closest("h1") or anchor.select_one("h1"))
+
+
+def _leaves_host(anchor: Element, host: str) -> bool:
+    _, slashes, rest = (anchor.attr("href") or "").partition("?")[0].partition("//")
+    return bool(slashes) and host not in rest.partition("/")[0].lower()
+
+
 class _Content:
     """Takes the furniture out of a document, and puts it back after: a copy costs more."""
 
@@ -171,7 +192,7 @@ class _Content:
                 self._note_facts(part)
                 self._take(part)
         elif tag not in ("main", "h1"):
-            if part.attr("type") == "application/json":
+            if part.attr("type") in ("application/json", "application/ld+json"):
                 self.data.append(part)
             self._take(part)
 
@@ -244,6 +265,7 @@ def _read_closely(page: Page, content: _Content) -> str:
     anchors = list(content.root.iter_elements(("a",)))
     labels = [anchor.text.strip() for anchor in anchors]
     own_length = sum(map(len, strings)) - sum(map(len, labels))
+    own_length -= sum(len(each.text) for each in content.root.iter_elements(("noscript",)))
     if content.root is page.html:
         own_length -= len(page.title or "")
     if own_addresses := {page.url, urls.target_of(page.url)}.intersection(labels):

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from crawler.model import urls
-from crawler.pages.fingerprint import own_lines
+from crawler.pages.fingerprint import link_lines, own_lines
 from crawler.pages.page import Page
 from crawler.pages.stamps import less_stamps
 from crawler.thrift.learning import Learned
@@ -162,10 +162,21 @@ class Examiner:
         if is_after_restart and not reading.is_reworded:
             return Finding.UNCLEAR  # all its lines look new, and none may be
         if not noindex:
-            return _of_indexed_page(page.url, reading, place, new_links)
+            finding = _of_indexed_page(page.url, reading, place, new_links)
+            if finding is Finding.NOTHING_NEW and self._says_more_in_links(host, page, place):
+                return Finding.CONTENT
+            return finding
         if reading.is_listing:
             return Finding.LISTING
         return Finding.NOINDEX_TEXT if reading.has_new_wording else Finding.NOINDEX
+
+    def _says_more_in_links(self, host: str, page: Page, place: Place) -> bool:
+        """All that a bookmark or a page of a directory has to say may be in its links."""
+        cut = less_echoes(link_lines(page), page.url, place)
+        new = [each for each in wording(cut.values()) if self._seen.add(host, ("label", each))]
+        # The first page to be asked shows the links of the site's template, which are no news.
+        is_first = self._seen.add(host, ("labels of", place.name))
+        return bool(new) and not is_first
 
     def _examine_other(self, host: str, page: Page, place: Place) -> Finding:
         is_text = page.content_type.endswith(_DATA_TYPES) or page.content_type.startswith("text/")
