@@ -1,9 +1,13 @@
 """Which URLs are the same, and what becomes of a link that says nofollow."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from crawler.job.load import from_settings
+from crawler.job.recent_links import RecentLinks
 from crawler.job.scope import Scope
+from crawler.model import urls
 from crawler.model.request import Request
 
 from commands import run
@@ -79,3 +83,19 @@ async def test_an_owner_turns_nofollow_off_in_the_same_job(serve, state):
     await run(site.url(), **state)
     await run(site.url(), **state, sites={site.host: {"nofollow": False}})
     assert site.pages == ["/", "/edit"]
+
+
+PIECES = ["/", "../", "./", "a", "b", "b/", ".", "?q", "//", "%2e", "\\", " ", "http:", "b.test/"]
+BASES = ["http://a.test/", "http://a.test/b/a?q=/", "http://a.test/b/b/", "https://b.test/a/b"]
+references = st.lists(st.sampled_from(PIECES), max_size=5).map("".join)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(st.sampled_from(BASES), st.lists(references, max_size=12)), max_size=8))
+def test_remembering_links_never_hides_a_new_url(pages):
+    recent = RecentLinks()
+    met = set()
+    for base, written in pages:
+        resolved = dict.fromkeys(urls.resolve(each, base) for each in written)
+        assert recent.new_urls(written, base) == [url for url in resolved if url and url not in met]
+        met.update(resolved)

@@ -46,14 +46,14 @@ class Lookout:
 
     def watching(self, head: Response, intake: Intake) -> Intake:
         """The same Intake, but the start of a body that goes to a sink is also kept here."""
-        if intake.sink is None or not _may_be_markup(head):
+        if intake.sink is None or not _may_be_challenge(head):
             return intake
         self._sink = intake.sink
         return replace(intake, sink=self._pass_on)
 
     def check(self, response: Response) -> None:
         """Raises Walled if the answer is a challenge."""
-        if response.size > _LARGEST_CHALLENGE or not _may_be_markup(response):
+        if response.size > _LARGEST_CHALLENGE or not _may_be_challenge(response):
             return
         start = response.body or b"".join(self._pieces)
         if start.rfind(_ANUBIS, 0, _LOOKED_AT) < 0:  # on HTML, rfind is faster than find
@@ -70,8 +70,10 @@ class Lookout:
         self._sink(piece)
 
 
-def _may_be_markup(head: Response) -> bool:
-    return head.media_type in HTML_TYPES or not head.media_type
+def _may_be_challenge(head: Response) -> bool:
+    """A challenge is made anew for each visitor, so it never has both of a file's validators."""
+    is_file = "ETag" in head.headers and "Last-Modified" in head.headers
+    return not is_file and (head.media_type in HTML_TYPES or not head.media_type)
 
 
 def _shown(value: str) -> str:

@@ -1,13 +1,14 @@
 """Admission: which URLs belong to the job, and which of them are the same."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable
 from hashlib import blake2b
 
 import msgspec
 
 from crawler.job.model import Job
+from crawler.job.recent_links import RecentLinks
 from crawler.model import urls
 from crawler.model.fate import Fate
 from crawler.model.patterns import Patterns, glob
@@ -34,44 +35,7 @@ _TRACKERS = """
 _SESSION_IN_PATH = re.compile(r"(?i:;jsessionid=)[^/;]*|/\(S\([a-z0-5]{24}\)\)(?=/)")
 
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
-# A reference that means the same on every page of a folder, unlike "?page=2" or "http:?page=2".
-_SAME_ACROSS_FOLDER = re.compile(r"https?://|mailto:|tel:|javascript:|[\w./~%-][^:]*$")
-_MOST_REMEMBERED = 50_000
-
-
-class _RecentLinks:
-    """Most links repeat (menus, footers). Remembering recent ones spares the store.
-
-    It is never the authority: a link that it has forgotten is only offered to the store again.
-    """
-
-    def __init__(self) -> None:
-        self._urls: set[str] = set()
-        self._references: defaultdict[str, set[str]] = defaultdict(set)  # by folder
-        self._size = 0
-
-    def new_urls(self, references: Iterable[str], base: str) -> list[str]:
-        """The URLs of those references that it has not met, which it now remembers."""
-        if self._size > _MOST_REMEMBERED:
-            self.clear()
-        known = self._references[base.partition("?")[0].rpartition("/")[0]]
-        if not known:
-            self._size += 3
-        new = []
-        for reference in [each for each in references if each not in known]:
-            self._size += 1 + len(reference) // 100
-            if _SAME_ACROSS_FOLDER.match(reference):
-                known.add(reference)
-            url = urls.resolve(reference, base) if reference else base
-            if url and url not in self._urls:
-                self._urls.add(url)
-                new.append(url)
-        return new
-
-    def clear(self) -> None:
-        self._urls.clear()
-        self._references.clear()
-        self._size = 0
+_MOST_ASIDE = 50_000  # recent requisites and checks that are remembered
 
 
 class Scope:
@@ -91,14 +55,15 @@ class Scope:
 
         ignored = [name.lower() for name in (*_TRACKERS, *job.scope.ignore_params)]
         self._ignored_names = {name for name in ignored if "*" not in name}
-        self._ignored_globs = [glob(name) for name in ignored if "*" in name]
+        globs = [glob(name).pattern for name in ignored if "*" in name]
+        self._ignored_globs = re.compile("|".join(globs))
 
         # When the first changes, stored URLs need new keys. When the second does, a new verdict.
         self.key_settings = (ignored, _SESSION_IN_PATH.pattern)
         self.thrift_settings = (self._exhaustive, sorted(self._deaf_to_nofollow))
 
-        self._followed = _RecentLinks()
-        self._marked = _RecentLinks()  # apart, since a plain link to the same URL is news
+        self._followed = RecentLinks()
+        self._marked = RecentLinks()  # apart, since a plain link to the same URL is news
         self._aside: set[tuple[str, str]] = set()  # recent requisites and checks, with their kinds
 
     def admit(self, url: str, depth: int, parent: int | None, request: Request = PLAIN) -> Link:
@@ -145,7 +110,7 @@ class Scope:
 
     def admit_aside(self, wanted: Iterable[str], queued: QueuedUrl, request: Request) -> list[Link]:
         """A page's requisites or its links to check, less those admitted lately."""
-        if len(self._aside) > _MOST_REMEMBERED:
+        if len(self._aside) > _MOST_ASIDE:
             self._aside.clear()
         new = [url for url in wanted if (request.kind, url) not in self._aside]
         self._aside.update((request.kind, url) for url in new if len(url) < 1000)
@@ -207,7 +172,7 @@ class Scope:
 
     def _ignores(self, pair: str) -> bool:
         name = pair.partition("=")[0].lower()
-        return name in self._ignored_names or any(each.match(name) for each in self._ignored_globs)
+        return name in self._ignored_names or bool(self._ignored_globs.match(name))
 
     def names_host(self, host: str) -> bool:
         """Whether scope.hosts names it. A seed's host need not be named."""
@@ -221,11 +186,8 @@ class Scope:
             return "URL too long", f"the URL has more than {LONGEST_URL:,} characters"
         if depth == 0:
             return None  # the job names it outright
-        if url.count("/") > MOST_REPEATS + 2:
-            segments = url.partition("?")[0].split("/")[3:]
-            segment, times = Counter(segments).most_common(1)[0]
-            if times > MOST_REPEATS:
-                return "repeating path", f"the segment {segment!r} stands {times} times in the path"
+        if url.count("/") > MOST_REPEATS + 2 and (repeats := _repeats_in(url)):
+            return "repeating path", repeats
         if self._exclude and (pattern := self._exclude.match(url)):
             return "scope.exclude", f"it matches {pattern!r} in scope.exclude"
         if request.kind == "requisite":  # it comes with its page, wherever it is
@@ -243,6 +205,17 @@ class Scope:
             if depth > deepest:
                 return TOO_DEEP, f"it is more than {self.depth} links from a seed"
         return None
+
+
+def _repeats_in(url: str) -> str | None:
+    """The reason, if a segment stands too often in the URL's path."""
+    segments = url.partition("?")[0].split("/")[3:]
+    if len(segments) - len(set(segments)) < MOST_REPEATS:
+        return None
+    segment, times = Counter(segments).most_common(1)[0]
+    if times <= MOST_REPEATS:
+        return None
+    return f"the segment {segment!r} stands {times} times in the path"
 
 
 def _skip(link: Link, kind: str, reason: str) -> None:

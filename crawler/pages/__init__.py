@@ -8,5 +8,5 @@ tree (with `encodings`, `xml` and `data`), `leads` says where it leads (with `li
 job's [[extract]] tables.
 
 `records` and `options` check what a handler emits and follows. `markdown` finds the main content.
-`fingerprint` hashes what a page says, less the dates and tokens that `stamps` knows.
+`fingerprint` hashes a page's `own_content`, less the dates and tokens that `stamps` knows.
 """
