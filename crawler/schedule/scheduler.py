@@ -26,6 +26,7 @@ from crawler.support.trail import Trail
 
 _MOST_HELD = 1000  # URLs that are set aside one by one, before their whole host is
 _HOSTS_IN_A_ROW = 128  # before the event loop gets a turn
+_ROUNDS_FOR_ANSWERS = 8
 _QUICK_GAP = 0.1  # a host that is due this soon would have to wait for the next commit
 
 
@@ -123,8 +124,19 @@ class Scheduler:
     async def _dispatch_for_ever(self) -> None:
         while True:
             await self._turns.alarm.wait()
+            await self._let_answers_through()
             while self._dispatch(clock.now()):
                 await asyncio.sleep(0)
+
+    async def _let_answers_through(self) -> None:
+        """Give the answers that have come a few rounds of the loop, before more is asked for.
+
+        Requests then go in waves. Each step runs for many pages in a row, from the CPU's cache.
+        """
+        for _ in range(_ROUNDS_FOR_ANSWERS):
+            if len(self._visits) <= self._turns.under_way:
+                return
+            await asyncio.sleep(0)
 
     def _dispatch(self, now: float) -> bool:
         """Serve some of the hosts that are due. Says whether there may be more."""

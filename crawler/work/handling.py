@@ -100,8 +100,10 @@ class Handling:
         """
         page = self._page(turn, queued, response)
         if self._only_skims and page.is_html and not self._thrift.will_read(turn.host, page):
+            # Pages that came together are parsed back to back, while the CPU's cache is warm.
+            await asyncio.sleep(0)
             page.skim()
-            await asyncio.sleep(0)  # so pages are parsed back to back, in a warm cache
+            await asyncio.sleep(0)
         outcome = verdicts.of_answer(queued, response, download)
         if purpose := self._job.agent.purpose:
             verdicts.heed_purpose(purpose, page, outcome)
