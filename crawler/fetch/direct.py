@@ -1,7 +1,6 @@
 """The usual adapter: it connects to the server itself, and writes each request in one piece.
 
-It needs only the event loop. Going through aiohttp would add a quarter to a small page's time, and
-a tenth of a second to the start.
+It needs only the event loop. Going through aiohttp adds a third to a crawl of small pages.
 """
 
 import asyncio
