@@ -64,8 +64,28 @@ def test_a_rate_limit_is_spread_over_its_time(limit, policy, quota):
     assert head(("RateLimit", limit), ("RateLimit-Policy", policy)).rate_limit == quota
 
 
-def test_a_rate_limit_may_come_in_separate_headers():
-    assert head(("RateLimit-Remaining", "4"), ("RateLimit-Reset", "3")).rate_limit == (0.75, 3)
+@pytest.mark.parametrize(
+    ("prefix", "left", "reset", "quota"),
+    [
+        ("", "4", "3", (0.75, 3)),
+        ("", "4", "1609844400", (15, 60)),
+        ("", "4", "1609844000", None),  # already past
+        ("", "4", "soon", None),
+        ("X-", "4", "3", None),
+        ("X-", "0", "3", (3, 3)),
+        ("X-", "0", "1609844400", (60, 60)),
+        ("x-", "0", "1609844400.25", (61, 61)),
+        ("X-", "0", "1609844400000", (60, 60)),
+        ("X-", "0", "", None),
+    ],
+)
+def test_a_rate_limit_may_come_in_separate_headers(prefix, left, reset, quota):
+    answer = head(
+        ("Date", "Tue, 05 Jan 2021 10:59:00 GMT"),
+        (f"{prefix}RateLimit-Remaining", left),
+        (f"{prefix}RateLimit-Reset", reset),
+    )
+    assert answer.rate_limit == quota
 
 
 async def test_a_quota_that_is_too_long_to_wait_for_is_named_as_the_cause(web):

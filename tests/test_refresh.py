@@ -119,6 +119,30 @@ def test_a_replay_runs_changed_fields_with_no_request(serve, folder, state):
     assert folder.records() == before
 
 
+@pytest.mark.parametrize(
+    "quota",
+    [
+        {"RateLimit": '"day";r=0;t=86400'},
+        {"RateLimit-Remaining": "0", "RateLimit-Reset": "86400"},
+        {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "86400"},
+    ],
+)
+async def test_a_replay_is_not_held_by_a_quota_in_the_archive(serve, tmp_path, quota):
+    site = serve({"/": page("/last"), "/last": page()})
+    site.routes["/last"].headers.update(quota)
+    await run(site.url(), warc=tmp_path / "a.warc", state=tmp_path / "a.state")
+
+    backwards = Crawler(site.url("/last"))
+
+    @backwards.on("/last")
+    async def go_home(each):
+        each.follow("/")
+
+    replayed = await backwards.crawl(replay=tmp_path / "a.warc")
+    assert replayed.complete
+    assert replayed.pages == 2
+
+
 async def test_a_replay_serves_a_handlers_posts_and_fetches_and_spares_the_real_output(
     serve, folder
 ):

@@ -17,10 +17,11 @@ from crawler.fetch.transport import Hop
 from crawler.fetch.warc_fields import REQUEST_FIELD, TRUNCATED_FIELD, request_name
 from crawler.job.model import Job
 from crawler.model import urls
+from crawler.model.quota import QUOTA_HEADERS
 from crawler.model.response import Response
 
 # They ask for a pace that a replay need not keep, or tell of encodings that warcio has undone.
-_LEFT_OUT = ("Retry-After", "RateLimit", "Content-Encoding", "Transfer-Encoding")
+_LEFT_OUT = ("Retry-After", *QUOTA_HEADERS, "Content-Encoding", "Transfer-Encoding")
 _STEP = 1 << 20
 _STATUS_LINE = re.compile(rb"HTTP/\S+ +([0-9]{3})")
 _TABLES = """

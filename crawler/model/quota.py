@@ -1,7 +1,13 @@
 """The RateLimit header (draft-ietf-httpapi-ratelimit-headers), read as the pace it asks for."""
 
 import re
+from math import ceil
 from typing import NamedTuple
+
+from multidict import CIMultiDictProxy
+
+# An answer that has none of these tells of no quota.
+QUOTA_HEADERS = ("RateLimit", "RateLimit-Remaining", "X-RateLimit-Remaining")
 
 _LONGEST = 2000  # letters of a header; a longer one is ignored
 # The parts of a structured field's list (RFC 9651).
@@ -9,7 +15,10 @@ _VALUE = r'"(?:[^"\\]|\\.)*"|[^\s,;"]+'
 _PARAMETER = re.compile(rf";\s*([a-z*][a-z0-9_.*-]*)(?:=({_VALUE}))?")
 _ITEM = re.compile(rf"\s*({_VALUE})((?:{_PARAMETER.pattern})*)\s*(?:,|$)")
 _COUNT = re.compile(r"[0-9]{1,15}")
-_SECONDS = re.compile(r"[0-9]{1,9}")  # a longer number is a Unix time, which the draft forbids
+_TIME = re.compile(r"[0-9]{1,13}(\.[0-9]+)?")
+# Servers give a reset in three ways, which only their size tells apart.
+_LEAST_UNIX_SECONDS = 1e9
+_LEAST_UNIX_MILLISECONDS = 1e12
 
 _Items = list[tuple[str, dict[str, str]]]
 
@@ -21,24 +30,51 @@ class Quota(NamedTuple):
     seconds: float
 
 
-def strictest_quota(limits: str, policies: str) -> Quota | None:
-    """The longest gap that RateLimit asks for, given RateLimit-Policy. None if it asks for none.
+def strictest_quota(headers: CIMultiDictProxy[str], date: float | None) -> Quota | None:
+    """The longest gap that an answer asks for, given when it was sent. None if it asks for none.
 
     What is left of a quota is spread evenly over its time. An item that is malformed is ignored.
     """
-    by_name = dict(_items(policies))
+    policies = dict(_items(",".join(headers.getall("RateLimit-Policy", ()))))
     quotas = []
-    for name, parameters in _items(limits):
-        policy = by_name.get(name, {})
+    for name, parameters in _limits(headers):
+        policy = policies.get(name, {})
         # Later drafts rename r and t to a (available) and w (window).
         left = parameters.get("r") or parameters.get("a", "")
-        seconds = parameters.get("t") or parameters.get("w") or policy.get("w", "")
-        if not (_COUNT.fullmatch(left) and _SECONDS.fullmatch(seconds) and int(seconds)):
+        reset = parameters.get("t") or parameters.get("w") or policy.get("w", "")
+        seconds = _seconds_until(reset, date)
+        if not _COUNT.fullmatch(left) or seconds <= 0:
             continue
         counts_requests = policy.get("qu", '"requests"') == '"requests"'
         if counts_requests or int(left) == 0:
-            quotas.append(Quota(int(seconds) / max(int(left), 1), int(seconds)))
+            quotas.append(Quota(seconds / max(int(left), 1), seconds))
     return max(quotas, default=None)
+
+
+def _limits(headers: CIMultiDictProxy[str]) -> _Items:
+    """The items of RateLimit, or of the older headers that stand for it."""
+    if "RateLimit" in headers:
+        return _items(",".join(headers.getall("RateLimit")))
+    if "RateLimit-Remaining" in headers:  # up to the sixth draft
+        return [
+            ("", {"r": headers["RateLimit-Remaining"], "t": headers.get("RateLimit-Reset", "")})
+        ]
+    # No standard says what this one counts, so only its end is certain.
+    if headers.get("X-RateLimit-Remaining") == "0":
+        return [("", {"r": "0", "t": headers.get("X-RateLimit-Reset", "")})]
+    return []
+
+
+def _seconds_until(reset: str, date: float | None) -> int:
+    """0 if that is unknown. A Unix time is by the server's clock, which may differ from ours."""
+    if not _TIME.fullmatch(reset):
+        return 0
+    moment = float(reset)
+    if moment < _LEAST_UNIX_SECONDS:
+        return ceil(moment)
+    if moment >= _LEAST_UNIX_MILLISECONDS:
+        moment /= 1000
+    return 0 if date is None else ceil(moment - date)
 
 
 def _items(field: str) -> _Items:

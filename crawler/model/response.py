@@ -14,7 +14,7 @@ from msgspec import Struct
 from multidict import CIMultiDictProxy
 
 from crawler.model import urls
-from crawler.model.quota import Quota, strictest_quota
+from crawler.model.quota import QUOTA_HEADERS, Quota, strictest_quota
 from crawler.support.text import printable
 
 HTML_TYPES = ("text/html", "application/xhtml+xml")
@@ -69,17 +69,13 @@ class Response:
     def rate_limit(self) -> Quota | None:
         """The pace that RateLimit asks for. Retry-After wins, and a cache's figures are old."""
         headers = self.headers
-        if "RateLimit" not in headers and "RateLimit-Remaining" not in headers:
+        if not any(map(headers.__contains__, QUOTA_HEADERS)):
             return None
         if self.status >= 300 and self.retry_after(0.0) is not None:
             return None
         if headers.get("Age", "0") != "0":
             return None
-        limits = ",".join(headers.getall("RateLimit", ()))
-        if not limits:  # up to the sixth draft, each figure had a header of its own
-            left = headers.get("RateLimit-Remaining")
-            limits = f"remaining={left}, reset={headers.get('RateLimit-Reset')}"
-        return strictest_quota(limits, ",".join(headers.getall("RateLimit-Policy", ())))
+        return strictest_quota(headers, self.date)
 
     def validator(self, name: str) -> str | None:
         """An ETag or a Last-Modified that is fit to store and to send back."""
