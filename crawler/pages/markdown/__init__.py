@@ -7,6 +7,7 @@ What to keep:
     content   the choice of blocks
 How to write it:
     tidy      links, images, formulas and characters
+    scripts   superscripts, subscripts and ruby
     lists     their depth and their numbers
     code      blocks of code and their languages
     tables    grids, and tables that only lay a page out

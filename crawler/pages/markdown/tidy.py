@@ -9,6 +9,7 @@ from crawler.model import urls
 from crawler.pages.markdown.blocks import HEADINGS, is_empty
 from crawler.pages.markdown.code import tidy_code
 from crawler.pages.markdown.lists import tidy_lists
+from crawler.pages.markdown.scripts import mark_scripts
 from crawler.pages.markdown.tables import square_tables
 from crawler.pages.resources import LAZY
 
@@ -66,6 +67,7 @@ def write(root: Element, base: str, links: bool) -> str:
     """The Markdown of what is inside `root`, which this changes."""
     root.remove(_FURNITURE)
     _plain_characters(root)
+    mark_scripts(root, links)
     for code in list(root.iter_elements("pre")):
         tidy_code(code)
     for heading in list(root.iter_elements(HEADINGS)):
@@ -199,13 +201,6 @@ def _struck(element: Element, text: str) -> str:
     return f"~~{text.strip()}~~" if text.strip() and "\n" not in text else text
 
 
-def _superscript(element: Element, text: str) -> str:
-    """10<sup>6</sup> must not read 106. Marks for notes and the `th` of 4th need no sign."""
-    if not re.fullmatch(r"[-+−(]?\w.*", text) or text in ("st", "nd", "rd", "th", "TM"):
-        return text
-    return f"^{text}" if re.fullmatch(r"[-+−]?\w+", text) else f"^({text})"
-
-
 def _formula(element: Element, text: str) -> str:
     source = element.select_one("annotation[encoding='application/x-tex']")
     tex = " ".join((source.text if source else element.attr("alttext") or "").split())
@@ -229,5 +224,5 @@ def _spell_out(part: Element) -> None:
 
 _STYLE = Markdown(
     tables=Markdown.Tables(cell_blocks="text"),
-    converters={"sup": _superscript, "math": _formula, **dict.fromkeys(_STRUCK, _struck)},
+    converters={"math": _formula, **dict.fromkeys(_STRUCK, _struck)},
 )
