@@ -9,20 +9,39 @@ _STARTS_A_TERM = re.compile(r"[-+−(]?\w")
 _ONE_TERM = re.compile(r"[-+−]?\w+")
 
 
-def mark_scripts(root: Element, links: bool) -> None:
-    """10<sup>6</sup> must not read 106, nor log<sub>2</sub>8 log28."""
+def mark_scripts(root: Element) -> None:
+    """10<sup>6</sup> must not read 106, nor log<sub>2</sub>8 log28. Links must be tidied first."""
     for element in list(root.iter_elements(("sup", "sub", "rt"))):
-        text = element.text
-        if not _STARTS_A_TERM.match(text):
+        text = element.text.strip()
+        is_note = any(element.iter_elements("a"))  # its link stands apart as it is
+        if is_note or not _STARTS_A_TERM.match(text):
             continue
+        _move_padding_out(element)
         if element.tag == "rt":  # how the characters before it are read
             _surround(element, "(", ")")
-        elif links and any(element.iter_elements("a")):  # a note's link stands apart as it is
-            continue
         elif element.tag == "sup" and text not in _ORDINARY:
             _sign(element, "^")
         elif element.tag == "sub" and _is_index(element):
             _sign(element, "_")
+
+
+def _move_padding_out(element: Element) -> None:
+    """A sign must touch its term, so the spaces at either end go outside the element."""
+    pieces = [node for node in element.descendants if isinstance(node, Text)]
+    for piece in pieces:
+        term = piece.data.lstrip()
+        if term != piece.data:
+            element.insert_before(Text(" "))
+            piece.data = term
+        if term:
+            break
+    for piece in reversed(pieces):
+        term = piece.data.rstrip()
+        if term != piece.data:
+            element.insert_after(Text(" "))
+            piece.data = term
+        if term:
+            break
 
 
 def _is_index(lowered: Element) -> bool:

@@ -67,7 +67,6 @@ def write(root: Element, base: str, links: bool) -> str:
     """The Markdown of what is inside `root`, which this changes."""
     root.remove(_FURNITURE)
     _plain_characters(root)
-    mark_scripts(root, links)
     for code in list(root.iter_elements("pre")):
         tidy_code(code)
     for heading in list(root.iter_elements(HEADINGS)):
@@ -76,6 +75,7 @@ def write(root: Element, base: str, links: bool) -> str:
         _tidy_image(image, base, links)
     for link in list(root.iter_elements("a")):
         _tidy_link(link, base, links)
+    mark_scripts(root)
     for control in list(root.iter_elements(("button", "label"))):
         control.insert_after(Text(" "))  # or two in a row would make one word
     for struck in list(root.iter_elements(_STRUCK)):
