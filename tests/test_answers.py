@@ -88,6 +88,11 @@ def test_a_rate_limit_may_come_in_separate_headers(prefix, left, reset, quota):
     assert answer.rate_limit == quota
 
 
+def test_an_empty_rate_limit_does_not_hide_the_separate_headers():
+    answer = head(("RateLimit", ""), ("RateLimit-Remaining", "4"), ("RateLimit-Reset", "3"))
+    assert answer.rate_limit == (0.75, 3)
+
+
 async def test_a_quota_that_is_too_long_to_wait_for_is_named_as_the_cause(web):
     site = "https://rationed.test"  # of its own, since the process remembers the pause
     web.get(f"{site}/robots.txt", status=404)

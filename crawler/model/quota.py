@@ -53,12 +53,12 @@ def strictest_quota(headers: CIMultiDictProxy[str], date: float | None) -> Quota
 
 def _limits(headers: CIMultiDictProxy[str]) -> _Items:
     """The items of RateLimit, or of the older headers that stand for it."""
-    if "RateLimit" in headers:
-        return _items(",".join(headers.getall("RateLimit")))
-    if "RateLimit-Remaining" in headers:  # up to the sixth draft
-        return [
-            ("", {"r": headers["RateLimit-Remaining"], "t": headers.get("RateLimit-Reset", "")})
-        ]
+    field = ",".join(headers.getall("RateLimit", ()))
+    if field:
+        return _items(field)
+    left = headers.get("RateLimit-Remaining")
+    if left:  # up to the sixth draft
+        return [("", {"r": left, "t": headers.get("RateLimit-Reset", "")})]
     # No standard says what this one counts, so only its end is certain.
     if headers.get("X-RateLimit-Remaining") == "0":
         return [("", {"r": "0", "t": headers.get("X-RateLimit-Reset", "")})]

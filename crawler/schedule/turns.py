@@ -201,10 +201,11 @@ class Turns:
                 seconds = max(0.0, seconds - (time.thread_time() - turn.busy_at))
             pace.note_speed(seconds, now)
         pause = head.retry_after(now) if head.status >= 300 else None
+        quota = head.rate_limit
         if pause:
             pace.pause(pause, now)
-        elif head.rate_limit:
-            pace.ration(head.rate_limit.gap, head.rate_limit.seconds, now)
+        elif quota:
+            pace.ration(quota.gap, quota.seconds, now)
         if pace.paused_until > now:
             self._journal.hurry()  # a restart must know of it
 
